@@ -67,11 +67,14 @@ def _add_empty_tasks(server: Server, name: str | None, described: Descriptors | 
 
 def add_rows(
     server: Server, paths: list[Path], name: str | None, label: str | None, id_column: str | None,
-    reading: Reading,
+    reading: Reading, replace: bool | None,
 ) -> None:  # fmt: skip
     """Add a table's rows to the model's tasks, in place of any that have their ids."""
     model, labels = server.model, server.about["label_columns"]
     source, chunks, column = server.open(paths, reading, [] if name else server.task_columns)
+    guessed = id_column is None and server.id_column not in (
+        getattr(server.encoder, "columns", None) or ()
+    )
     table, id_column = join_parts(source, list(chunks)), id_column or server.id_column
     everyone = np.arange(len(table.table))
     if len(labels) > 1:  # each label column is a task
@@ -113,7 +116,15 @@ def add_rows(
     rows, before = np.concatenate(taken), len(model.rows_.ids)
     ids = _new_ids(server, source, table, rows, id_column)
     owners = np.fromiter(tasks, object, len(tasks))
-    server.call("add_rows", table.table.iloc[rows], owners, y=targets or None, ids=ids)
+    if guessed and replace is None and id_column is not None:
+        held = set(zip(model.rows_.tasks.tolist(), model.rows_.ids.tolist(), strict=True))
+        if known := [name for task, name in zip(tasks, ids, strict=True) if (task, name) in held]:
+            raise ValueError(
+                f"The model already has rows whose {id_column!r} is {quote(known)}. If these "
+                "correct them, give --replace. If they are other rows, give --no-replace."
+            )
+    how = "auto" if replace is None else replace
+    server.call("add_rows", table.table.iloc[rows], owners, y=targets or None, ids=ids, replace=how)
     replaced = before + len(rows) - len(model.rows_.ids)
     say(
         f"Added {len(rows):,} row(s) to task {quote(dict.fromkeys(tasks))}, "
@@ -126,19 +137,20 @@ def _new_ids(server: Server, source: Source, table: Part, rows: Array, column: s
     held = server.model.rows_
     whole = held.ids.dtype.kind == "i"
     if column is None:
-        if whole and np.array_equal(held.ids, held.positions):
-            return None
-        # Ids that count a table's rows run ahead of positions by the rows that were dropped.
-        pairs = zip(map(as_text, held.ids.tolist()), held.positions.tolist(), strict=True)
-        lead = max([0, *(int(name) - place for name, place in pairs if name.isdecimal())])
-        fresh = server.model.n_rows_seen_ + lead + np.unique(rows, return_inverse=True)[1]
-        return fresh if whole else fresh.astype(str)
+        return None if whole else (_first_free(server) + np.arange(len(rows))).astype(str)
     source.position(column, "Name the column of ids with --id.")
     cells = table.cells(source, column, rows)
     assert cells is not None
     if (cells == "").any():
         raise refuse_empty(source, table.chunk.lines[rows[cells == ""]], column)
     return as_known(held_ids(server), cells.tolist(), whole)
+
+
+def _first_free(server: Server) -> int:
+    """Return a number above every row's that the model ever named by counting."""
+    held = server.model.rows_
+    pairs = zip(map(as_text, held.ids.tolist()), held.positions.tolist(), strict=True)
+    return server.model.n_rows_seen_ + max([0, *(int(n) - at for n, at in pairs if n.isdecimal())])
 
 
 def _add_task(
@@ -160,5 +172,7 @@ def _add_task(
     # An automatic model that Python fitted names its rows by position, unless it was given ids.
     if server.encoder is not None and not (server.automatic and model.rows_.ids.dtype.kind == "i"):
         ids = table.cells(source, server.id_column, rows)
-        options["ids"] = rows.astype(str) if ids is None else ids
+        options["ids"] = (
+            (_first_free(server) + np.arange(len(rows))).astype(str) if ids is None else ids
+        )
     model.add_task(table.table.iloc[rows], targets, task=typed_task(server, task), **options)

@@ -74,38 +74,31 @@ def write_predictions(
         say(f"Predictions with a confidence below {least:.3g} are {told}: {sum(doubted):,}.")
 
 
-def write_neighbors(server: Server, query: Query, count: int, exclude_self: bool) -> None:
+def write_neighbors(
+    server: Server, query: Query, count: int, exclude_self: bool, other_tasks: bool
+) -> None:
     """Write each row's nearest training rows."""
-    rows = server.model.rows_
+    rows, strangers = server.model.rows_, []
     if count > len(rows.ids):  # refused here, since room for the results is made first
         raise ValueError(f"-k is {count:,}, but the model has only {len(rows.ids):,} rows.")
-    parts = [part for part in (rows.ids, rows.tasks, rows.y) if part is not None]
-    named = np.array([*map(as_text, rows.ids.tolist() if exclude_self else ())], object)
-    strangers: list[int] = []
 
     def compute(X: pd.DataFrame, tasks: Array, ids: Array) -> Answers:
-        distances, positions = server.call("kneighbors", X, tasks, n_neighbors=count + exclude_self)
-        results = np.full((len(parts) + 2, len(X), count), None)
-        served = (positions >= 0).any(axis=1)  # the others' tasks have no rows to search
-        if not served.any():
-            return Answers(results.reshape(len(results), -1).tolist())
-        distances, ids = distances[served], ids[served]
-        found = np.searchsorted(rows.positions, positions[served])
+        lines = server.call(
+            "neighbors", X, tasks, n_neighbors=count + exclude_self, other_tasks=other_tasks
+        )
         if exclude_self:
-            own = named[found] == np.array([*map(as_text, ids.tolist())], object)[:, None]
+            furthest = lines.groupby("row").distance.transform("max")
+            own = lines["id"].map(as_text).to_numpy(object) == [*map(as_text, ids[lines["row"]])]
             # An id may recur in other tasks, and another table's positions name other rows.
-            own &= distances <= 1e-4 * distances[:, -1:] + 1e-9
-            own &= own.cumsum(axis=1) == 1
-            strangers.append(int((~own.any(axis=1) & (distances[:, -1] > 1e-9)).sum()))
-            kept = np.argsort(own, axis=1, kind="stable")[:, :count]
-            distances, found = (np.take_along_axis(it, kept, axis=1) for it in (distances, found))
-        columns = [np.arange(count) + 1, *(part[found] for part in parts), distances]
-        for result, column in zip(results, columns, strict=True):
-            result[served] = column.astype(object)
-        return Answers(results.reshape(len(results), -1).tolist())
+            own = own & (lines.distance <= 1e-4 * furthest + 1e-9)
+            own &= own.groupby(lines["row"]).cumsum() == 1
+            strangers.append((~(own | (furthest <= 1e-9)).groupby(lines["row"]).any()).sum())
+            lines = lines[~own].groupby("row").head(count)
+            lines = lines.assign(rank=lines.groupby("row").cumcount() + 1)
+        return _as_answers(lines, len(X))
 
-    names = ["rank", *["neighbor", "neighbor task", "neighbor label"][: len(parts)], "distance"]
-    write_answers(server, query, names, compute, repeats=count)
+    names = ["rank", "neighbor", "neighbor task", *["neighbor label"] * (rows.y is not None)]
+    write_answers(server, query, [*names, "distance"], compute, repeats=count)
     if sum(strangers):
         say(
             f"{sum(strangers):,} row(s) are not the training rows of the same id or position, so "
@@ -113,24 +106,34 @@ def write_neighbors(server: Server, query: Query, count: int, exclude_self: bool
         )
 
 
-def write_explanations(server: Server, query: Query, count: int) -> None:
+def write_explanations(server: Server, query: Query, count: int, other_tasks: bool) -> None:
     """Write each row's prediction, with the training rows that weigh most in it."""
 
     def compute(X: pd.DataFrame, tasks: Array, ids: Array) -> Answers:
-        lines = server.call("explain", X, tasks, n_neighbors=count)
-        rows = lines["row"].to_numpy()
-        columns = [lines[name].tolist() for name in ("rank", "id", "task", "target", "weight")]
+        lines = server.call("explain", X, tasks, n_neighbors=count, other_tasks=other_tasks)
         written = dict(zip(server.keys, server.inputs, strict=True))
-        alike = [", ".join(written[name] for name in names) for names in lines["columns"]]
-        predictions = server.call("predict", X, tasks)[rows].tolist()
-        counts = np.bincount(rows, minlength=len(X))
-        # A row whose task has no training rows keeps its place, with one empty line.
-        results = np.full((len(columns) + 2, counts.clip(min=1).sum()), None)
-        for result, column in zip(results, [predictions, *columns, alike], strict=True):
-            result[(counts > 0).repeat(counts.clip(min=1))] = np.fromiter(column, object, len(rows))
-        return Answers(results.tolist(), counts.clip(min=1))
+        lines["columns"] = [", ".join(map(written.get, names)) for names in lines["columns"]]
+        lines.insert(1, "prediction", server.call("predict", X, tasks)[lines["row"]])
+        return _as_answers(lines, len(X))
 
-    names = ["rank", "neighbor", "neighbor task", "neighbor label", "weight", "alike in"]
+    names = [
+        "rank",
+        "neighbor",
+        "neighbor task",
+        "neighbor label",
+        "weight",
+        "alike in",
+        "borrowed",
+    ]
     write_answers(
         server, query, ["prediction", *names], compute, min(count, len(server.model.rows_.ids))
     )
+
+
+def _as_answers(lines: pd.DataFrame, n_rows: int) -> Answers:
+    """Return lines by their "row". A row with none keeps its place, with one empty line."""
+    counts = np.bincount(lines.pop("row").astype(int), minlength=n_rows)
+    results = np.full((lines.shape[1], counts.clip(min=1).sum()), None)
+    cells = lines.astype(object).where(lines.notna(), None).to_numpy().T
+    results[:, (counts > 0).repeat(counts.clip(min=1))] = cells
+    return Answers(results.tolist(), counts.clip(min=1))

@@ -16,6 +16,9 @@ def compare(
     columns: flags.Columns,
     reading: flags.Reading,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report.")] = None,
+    examples: Annotated[
+        bool, typer.Option("--examples", help="In the report, explain a few rows, with their ids.")
+    ] = False,
     target: flags.LabelKind = None,
     scoring: Annotated[
         str, typer.Option(help="accuracy, balanced_accuracy, roc_auc, recall@K or map@r.")
@@ -92,7 +95,8 @@ def compare(
         source = ", ".join(path.name for path in data[:3]) + " and more" * (len(data) > 3)
         page = render_report(
             result, model, X, y, table.tasks,
-            source=source, notes=table.summary, ids=table.ids, groups=table.groups,
+            source=source, notes=table.summary if examples else (), ids=table.ids,
+            groups=table.groups, examples=examples,
         )  # fmt: skip
         with replacing(report) as file:
             file.write(page.encode())

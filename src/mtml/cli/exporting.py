@@ -26,8 +26,9 @@ def export(
         str | None, typer.Option(help="The task to export; by default all.", metavar="TASK")
     ] = None,
     full: Annotated[
-        bool, typer.Option("--full", help="In a .npz, let an added task exceed the others' width.")
-    ] = False,
+        bool, typer.Option(help="In a .npz, let an added task exceed the others' width.")
+    ] = True,
+    other_tasks: flags.OtherTasks = False,
     part: Annotated[
         Part,
         typer.Option(
@@ -48,7 +49,7 @@ def export(
     Example: mtml export sites.mtml --task Leeds -o leeds.npz
     """
     from mtml.cli.serving import Server
-    from mtml.io.export import indexed_ids
+    from mtml.io.export import exported_features, indexed_ids
 
     check_outputs([output], [model_file])
     if (suffix := output.suffix.lower()) not in (".npz", ".faiss"):
@@ -61,16 +62,17 @@ def export(
     if suffix == ".npz":
         mtml.export_transform(model, output, task=name, full=full, part=str(part), draws=draws)
     else:
-        mtml.export_faiss(model, output, task=name)
-    named = server.about["columns"] is not None
+        mtml.export_faiss(model, output, task=name, other_tasks=other_tasks)
     content = {
         "file": str(output),
         "task": name,
         "tasks": model.tasks_.tolist() if name is None else [name],
-        "features": server.about["features"] if named else [],
+        "features": exported_features(model, name) or [],
     }
     if suffix == ".faiss" and server.encoder is not None:
-        names = indexed_ids(model, name)  # any other position keeps its place, with no name
+        names = indexed_ids(
+            model, name, other_tasks
+        )  # any other position keeps its place, with no name
         content["rows"] = [names.get(position) for position in range(max(names, default=-1) + 1)]
         if any(str(position) != str(row) for position, row in names.items()):
             say("The index counts the model's rows from 0; --json lists their names as `rows`.")

@@ -204,6 +204,9 @@ Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", help="A file to write, in place of standard output."),
 ]
+OtherTasks = Annotated[
+    bool, typer.Option("--other-tasks", help="Also give the rows that a task borrows from others.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Give the result as JSON.")]
 Seed = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")

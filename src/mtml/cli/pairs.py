@@ -127,7 +127,7 @@ def write_mapped(
             strangers = [cell for cell in dict.fromkeys(cells) if cell not in known]
             if strangers and adapter.handle_unknown != "shared":
                 raise ValueError(
-                    f"Task {quote(strangers)} is not among the model's, {quote(adapter.tasks_)}. "
+                    f"Task {quote(strangers)} is not among the model's. "
                     "Use --unknown shared, or `mtml adapt --add-to`."
                 )
             tasks = np.fromiter((known.get(cell, cell) for cell in cells), object, len(cells))

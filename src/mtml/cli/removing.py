@@ -11,7 +11,7 @@ from mtml.cli.terminal import say
 from mtml.columns.levels import as_text, by_any_spelling
 from mtml.core.text import quote
 from mtml.io.cells import texts
-from mtml.io.combining import JOINT, open_tables, with_joint_column
+from mtml.io.combining import JOINT, ORIGIN, open_tables, with_joint_column
 from mtml.io.names import as_names
 
 
@@ -24,8 +24,11 @@ def read_ids(
     server: Server, paths: list[Path], column: str | None, task: str | None, reading: Reading
 ) -> list[tuple[str, str | None]]:
     """Return each id in a table, with its task if the table has the model's task column."""
-    source = open_tables(paths, reading.format, [c for c in (column, server.id_column) if c], None)
-    column = column or server.id_column or (source.names[0] if len(source.names) == 1 else None)
+    wanted, by_file = [c for c in (column, server.id_column) if c], server.task_column == ORIGIN
+    known = [*map(as_text, server.model.tasks_.tolist())]
+    source = open_tables(paths, reading.format, wanted, known if by_file and not task else None)
+    named = [name for name in source.names if name != ORIGIN]
+    column = column or server.id_column or (named[0] if len(named) == 1 else None)
     if column is None:
         raise ValueError(f"Name the column of {source.path} that holds the ids with --id-column.")
     places = [source.position(column, "Name another with --id-column.")]
@@ -36,14 +39,20 @@ def read_ids(
         elif None not in source.find_all(parts):
             source = with_joint_column(source, source.positions(parts))
             places.append(len(source.names) - 1)
+    if column in held_ids(server):
+        raise ValueError(f"{source.path} starts with the id {column!r}. Put a heading above it.")
     found: list[tuple[str, str | None]] = []
     for chunk in source.chunks:
         ids, *tasks = (as_names(texts(chunk.columns[place])).tolist() for place in places)
         found += zip(ids, tasks[0] if tasks else [task] * len(ids), strict=True)
+    if by_file and len(paths) == 1 and not {owner for _, owner in found} & {*known}:
+        found = [(name, task) for name, _ in found]  # the list is not named after a task
     return [(name, owner) for name, owner in found if name]
 
 
-def remove_rows(server: Server, wanted: list[tuple[str, str | None]], lenient: bool) -> None:
+def remove_rows(
+    server: Server, wanted: list[tuple[str, str | None]], lenient: bool, all_tasks: bool
+) -> None:
     """Remove the rows that have these ids, each within its task if it has one."""
     rows, known = server.model.rows_, held_ids(server)
     owners: dict[str, list[tuple[Any, Any]]] = {}
@@ -53,6 +62,13 @@ def remove_rows(server: Server, wanted: list[tuple[str, str | None]], lenient: b
     for name, task in dict.fromkeys(wanted):
         pairs = owners[as_text(known[name])] if name in known else []
         pairs = [pair for pair in pairs if task is None or pair[1] == server.task(task)]
+        if not all_tasks and len({task for _, task in pairs}) > 1 >= len(
+            server.about["label_columns"]
+        ):
+            raise ValueError(
+                f"The id {name!r} names rows in several tasks. Say which with --name, or give "
+                "--all-tasks."
+            )
         found += pairs
         lost += [] if pairs else [name if task is None else f"{name} in {task}"]
     if lost and not lenient:

@@ -238,7 +238,7 @@ class Server:
     def _known(self, name: str, which: str) -> Any:
         if name not in self._tasks and self.model.handle_unknown != "shared":
             raise ValueError(
-                f"{which} is not among the model's, {quote(self.model.tasks_)}. "
+                f"{which} is not among the model's. "
                 "Use --unknown shared, or `mtml add-task`."
                 + " --as-task says which it is." * (self.task_column == ORIGIN)
                 + self.task_hint([name])

@@ -103,18 +103,24 @@ def add_rows(
     name: Annotated[
         str | None, typer.Option(help="The rows' task, if DATA has no task column.")
     ] = None,
+    replace: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether a row replaces those of its task that have its id. By default it does, "
+            "if you named the ids and each names one row.",
+            show_default=False,
+        ),
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Add the rows in DATA to the tasks of a copy of a model, which keeps its metric.
-
-    A row replaces those of its task that have its id.
 
     Example: mtml add-rows sites.mtml this_week.csv -o newer.mtml
     """
     from mtml.cli import adding
 
     with _updated(model_file, data, output, "add_rows", as_json) as server:
-        adding.add_rows(server, data, name, label, id_column, reading)
+        adding.add_rows(server, data, name, label, id_column, reading, replace)
 
 
 def remove_rows(
@@ -134,6 +140,9 @@ def remove_rows(
     name: Annotated[
         str | None, typer.Option(help="The only task in which to look for the ids.")
     ] = None,
+    all_tasks: Annotated[
+        bool, typer.Option("--all-tasks", help="An id means the same in every task.")
+    ] = False,
     lenient: Annotated[
         bool, typer.Option("--ignore-unknown", help="Pass over ids that no row has.")
     ] = False,
@@ -151,7 +160,9 @@ def remove_rows(
         if name is not None:
             server.task(name, "--name")
         listed = removing.read_ids(server, data, id_column, name, reading) if data else []
-        removing.remove_rows(server, [(one, name) for one in ids or ()] + listed, lenient)
+        removing.remove_rows(
+            server, [(one, name) for one in ids or ()] + listed, lenient, all_tasks
+        )
 
 
 def remove_task(

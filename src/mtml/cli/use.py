@@ -74,6 +74,7 @@ def explain(
     count: Annotated[
         int, typer.Option("--neighbors", "-k", min=1, help="The training rows to list for each.")
     ] = 5,
+    other_tasks: flags.OtherTasks = False,
     seed: flags.Seed = 0,
 ) -> None:
     """List the training rows that weigh most in each prediction, and what makes them alike.
@@ -88,7 +89,7 @@ def explain(
             f"explain needs a model that was fitted with no --method, and {query.model_file} holds "
             f"a {server.about['model']}. Try neighbors."
         )
-    write_explanations(server, query, count)
+    write_explanations(server, query, count, other_tasks)
 
 
 def neighbors(
@@ -97,6 +98,7 @@ def neighbors(
     exclude_self: Annotated[
         bool, typer.Option("--exclude-self", help="On the training table: skip each row itself.")
     ] = False,
+    other_tasks: flags.OtherTasks = False,
     seed: flags.Seed = 0,
 ) -> None:
     """List each row's nearest training rows, by their id or else their position from 0.
@@ -108,4 +110,4 @@ def neighbors(
     server = open_model(query, seed)
     if not hasattr(server.model, "kneighbors"):
         raise ValueError(f"{query.model_file} holds a metric but no rows to search. Try transform.")
-    write_neighbors(server, query, count, exclude_self)
+    write_neighbors(server, query, count, exclude_self, other_tasks)

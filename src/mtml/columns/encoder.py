@@ -1,6 +1,7 @@
 """Turn a table's columns into numbers."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -246,6 +247,28 @@ def feature_layout(encoder: TableEncoder) -> tuple[Array, Array]:
 def number_columns(encoder: TableEncoder) -> list[Hashable | None]:
     """Return each feature's column if that is a plain number, and otherwise None."""
     return [c.name if c.role == "number" else None for c in encoder._inputs for _ in c.kinds]
+
+
+def without_unused_levels(encoder: TableEncoder, X: Array) -> tuple[TableEncoder, dict[str, str]]:
+    """Return an encoder without the words that no encoded row has, and the features' new names.
+
+    Such a level keeps its place, so that whatever was learned on the features still applies.
+    """
+    used, columns = X.max(axis=0, initial=0) > 0.5, {}
+    for column, end in zip(encoder._inputs, encoder._bounds[1:], strict=True):
+        if not (kept := used[end - len(column.levels) : end]).all():
+            levels = (it if kept[i] else f"(withheld {i})" for i, it in enumerate(column.levels))
+            columns[column.name] = column._replace(levels=tuple(levels))
+    result = copy(encoder)
+    result._columns = [columns.get(column.name, column) for column in encoder._columns]
+    if encoder.columns:
+        listed = {
+            n for n, role in encoder.columns.items() if n in columns and not isinstance(role, str)
+        }
+        result.columns = {**encoder.columns, **{n: list(columns[n].levels) for n in listed}}
+    result._restored()
+    names = zip(encoder.get_feature_names_out(), result.get_feature_names_out(), strict=True)
+    return result, {old: new for old, new in names if old != new}
 
 
 def without_column(X: Table, column: str | int | None) -> Table:

@@ -66,11 +66,10 @@ class Ranges:
         where = at(named, len(task_names)) if named else ""
         value = float(np.median(X[rows, column]))
         first = "it" if len(names) == 1 else repr(names[0])
-        known = f"from {figure(self._low[column])} to {figure(self._high[column])}"
         if kind == "range":
             message = (
                 f"{subject(names, 'lies', 'lie')} far outside the training rows: "
-                f"{first} is near {figure(value)}{where}, and was fitted on values {known}. "
+                f"{first} is near {figure(value)}{where}. "
                 "Convert it if the units differ. Otherwise refit with such rows before trusting "
                 "these predictions."
             )
@@ -78,7 +77,7 @@ class Ranges:
             code = float(spelled(value))
             message = (
                 f"{subject(names, 'seems', 'seem')} to hold a code for a missing value: "
-                f"{first} is {code_text(code)}{where}, and was fitted on values {known}. "
+                f"{first} is {code_text(code)}{where}, far outside the training rows. "
                 "Empty those cells, fit with "
                 f"missing_codes={{{names[0]!r}: [{code_text(code)}]}}, or give "
                 f"{code_flags(names[0], [code])}."

@@ -1,12 +1,18 @@
 """Apply a fitted model to a Dask array or DataFrame, lazily and partition by partition."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
 from mtml.compute.extras import require
+
+MARK = "mtml:"  # starts the name of a column that travels with a frame, and is no part of it
+_SHUFFLE = re.compile("diskshuffle|shuffle-transfer|p2p|hashjoin|hash-join|taskshuffle")
 
 
 def is_partitioned(X: Any) -> bool:
@@ -15,68 +21,97 @@ def is_partitioned(X: Any) -> bool:
 
 
 def map_partitions(
-    model: Any, method: str, X: Any, tasks: Any, columns: Sequence[Any] | None, dtype: Any,
+    model: Any,
+    method: str,
+    X: Any,
+    tasks: Any,
+    columns: Sequence[Any] | None,
+    dtype: Any,
     **options: Any,
-) -> Any:  # fmt: skip
+) -> Any:
     """Return `model.method(X, tasks=tasks, **options)` as a lazy collection of X's kind.
 
-    `columns` names the result's columns; None stands for one value per row.
+    `columns` names the result's columns; None stands for one value per row. The result is made
+    partition by partition in X's own graph, so that Dask keeps each answer with its row.
     """
-    dask = require("dask", "A Dask collection")
-    shipped = dask.delayed(model, traverse=False)  # one copy in the graph, not one per partition
-    call = dask.delayed(partial(_answer, method, options))
-    return map_pieces(partial(call, shipped), X, tasks, columns, dtype)
-
-
-def map_pieces(
-    answer: Callable[[Any, Any], Any], X: Any, tasks: Any, columns: Sequence[Any] | None, dtype: Any
-) -> Any:
-    """Return a collection of X's kind, from a function of delayed partitions and their tasks."""
     dask, tail = require("dask", "A Dask collection"), () if columns is None else (len(columns),)
-    is_frame, per_row = hasattr(X, "map_partitions"), not (tasks is None or np.isscalar(tasks))
-    if not is_frame:
-        X = X.rechunk({1: -1})
-    parts = X.to_delayed() if is_frame else X.to_delayed()[:, 0]
-    owners = _partitioned_like(X, tasks).to_delayed() if per_row else [tasks] * len(parts)
-    found = [
-        dask.delayed(_shaped)(answer(*pair), tail, dtype)
-        for pair in zip(parts, owners, strict=True)
-    ]
-    if not is_frame:
-        array = require("dask.array", "A Dask array")
-        sized = zip(found, X.chunks[0], strict=True)
-        return array.concatenate([array.from_delayed(it, (n, *tail), dtype) for it, n in sized])
-    label = dask.delayed(partial(_label, columns))
-    with dask.config.set({"dataframe.convert-string": False}):  # or any object would become text
-        return require("dask.dataframe", "A Dask DataFrame").from_delayed(
-            [*map(label, found, parts)],
-            _label(columns, np.empty((0, *tail), dtype), X._meta),
-            X.divisions if X.known_divisions else None,
-            verify_meta=False,
-        )
-
-
-def _partitioned_like(X: Any, tasks: Any) -> Any:
+    answer = partial(_answer, model, method, options, tail, dtype)
+    per_row = not (tasks is None or np.isscalar(tasks))
     if not hasattr(X, "map_partitions"):
-        array = require("dask.array", "A Dask array")
-        tasks = array.asarray(tasks if is_partitioned(tasks) else np.asarray(tasks))
-        return tasks.rechunk(X.chunks[:1])
-    if X.known_divisions and getattr(tasks, "known_divisions", False):
-        return tasks.repartition(divisions=X.divisions, force=True)
-    if not hasattr(tasks, "map_partitions") or tasks.npartitions != X.npartitions:
-        raise TypeError(
-            "With a Dask DataFrame, tasks must be one task or a Dask Series with the same "
-            "partitions; or use task_column=."
+        array, X = require("dask.array", "A Dask array"), X.rechunk({1: -1})
+        parts, shipped = X.to_delayed()[:, 0], dask.delayed(answer, traverse=False)
+        owners = [tasks] * len(parts)
+        if per_row:
+            require_fixed_order(X, tasks, "tasks")
+            tasks = array.asarray(tasks if is_partitioned(tasks) else np.asarray(tasks))
+            owners = tasks.rechunk(X.chunks[:1]).to_delayed()
+        sized = zip(map(shipped, parts, owners), X.chunks[0], strict=True)
+        return array.concatenate([array.from_delayed(it, (n, *tail), dtype) for it, n in sized])
+    if per_row:
+        if not hasattr(tasks, "map_partitions"):
+            raise TypeError("With a Dask DataFrame, tasks must be one task or a Dask Series.")
+        X, tasks = with_columns(X, {"tasks": tasks}), None
+    meta = _label(columns, np.empty((0, *tail), dtype), X._meta)
+    return X.map_partitions(_Partition(answer, columns, tasks), meta=meta, enforce_metadata=False)
+
+
+def with_columns(X: Any, vectors: dict[str, Any]) -> Any:
+    """Return a Dask DataFrame with Dask Series as more columns, or refuse if rows may not match."""
+    expressions = require("dask.dataframe.dask_expr._expr", "A Dask DataFrame")
+    for name, vector in vectors.items():
+        indexed = X.known_divisions and vector.known_divisions
+        if not (indexed or expressions.are_co_aligned(X.expr, vector.expr)):
+            raise ValueError(
+                f"{name} is not aligned with X, so Dask cannot tell which value belongs to which "
+                "row. Take both from one frame, or give both a sorted index with set_index."
+            )
+    return X.assign(**{MARK + name: vector for name, vector in vectors.items()})
+
+
+def require_fixed_order(X: Any, vector: Any, name: str) -> None:
+    """Refuse to match rows by position where Dask may have put them in another order."""
+    for collection in filter(is_partitioned, (X, vector)):
+        steps = {str(key[0] if isinstance(key, tuple) else key) for key in collection.dask}
+        # from_pandas sorts a frame by its index.
+        sources = collection.expr.walk() if hasattr(collection, "map_partitions") else ()
+        frames = (
+            vars(it.operand("frame"))["_data"]
+            for it in sources
+            if type(it).__name__ == "FromPandas"
         )
-    return tasks
+        if any(map(_SHUFFLE.search, steps)) or not all(
+            frame.index.is_monotonic_increasing for frame in frames
+        ):
+            raise ValueError(
+                f"{name} cannot be matched to X by position, since Dask has sorted or shuffled the "
+                f"rows. Make {name} a column of the same Dask DataFrame, and pass that column."
+            )
 
 
-def _answer(method: str, options: dict[str, Any], model: Any, X: Any, tasks: Any) -> Any:
-    return getattr(model, method)(X, tasks=tasks, **options) if X.shape[0] else []
+@dataclass(frozen=True, eq=False)
+class _Partition:
+    """Answers for one partition of a frame."""
+
+    answer: Callable[[Any, Any], Any]
+    columns: Sequence[Any] | None
+    tasks: Any
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:  # or Dask would hash the whole model
+        return self.token
+
+    def __call__(self, X: Any) -> Any:
+        tasks = X.get(MARK + "tasks", self.tasks)
+        found = self.answer(X.drop(columns=MARK + "tasks", errors="ignore"), tasks)
+        return _label(self.columns, found, X)
 
 
-def _shaped(values: Any, tail: tuple[int, ...], kind: Any) -> Any:
-    return np.asarray(values, kind) if len(values) else np.empty((0, *tail), kind)
+def _answer(
+    model: Any, method: str, options: Any, tail: tuple[int, ...], kind: Any, X: Any, tasks: Any
+) -> Any:
+    if not X.shape[0]:
+        return np.empty((0, *tail), kind)
+    return np.asarray(getattr(model, method)(X, tasks=tasks, **options), kind)
 
 
 def _label(columns: Sequence[Any] | None, values: Any, rows: Any) -> Any:

@@ -1,5 +1,6 @@
 """State that stays on Dask workers, and the small results that come back from it."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -69,9 +70,15 @@ class Shards(Generic[Value]):
         total: Result = self._open(parts[0].compute())
         return total
 
-    def later(self, position: int, function: Callable[..., Any], *delayed: Any) -> Any:
-        """Return one shard's call as a `dask.delayed`, whose other arguments are such too."""
-        return lazily(partial(_on_value, function), self.parts[position], *delayed)
+    def require_workers(self) -> None:
+        """Refuse if the client that holds the values has been closed."""
+        if distributed := sys.modules.get("distributed"):
+            clients = (future.client for future in distributed.futures_of(self.parts[:1]))
+            if any(client is not None and client.status != "running" for client in clients):
+                raise ValueError(
+                    "This model's rows were on Dask workers, and their Client is closed. Call "
+                    "mtml.save while it is open; mtml.load then gives a model that needs none."
+                )
 
     def delayed(self) -> list[Any]:
         """Return each shard's value as a `dask.delayed`."""
@@ -120,10 +127,6 @@ def _dask() -> Any:
 
 def _identity(value: Value) -> Value:
     return value
-
-
-def _on_value(function: Callable[..., Result], held: _Held, *arguments: Any) -> Result:
-    return function(held.value, *arguments)
 
 
 def _apply(call: Callable[..., _Held], *parts: _Held) -> _Held:

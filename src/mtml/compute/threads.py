@@ -74,6 +74,9 @@ class _BlasHold:
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(_libraries("blas"), counts, strict=True):
             library.set_num_threads(count)
+            # From threadpoolctl 3.8, a thread that sets a limit bars all others until it lets go.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
 
 @dataclass(frozen=True)

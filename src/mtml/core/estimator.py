@@ -1,7 +1,8 @@
 """What every mtml estimator does with its options, its columns and its tasks."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from inspect import cleandoc, signature
 from typing import Any, ClassVar, TypeVar
 
@@ -177,3 +178,33 @@ def feature_columns(model: TaskEstimator) -> list[Any] | None:
     if column is not None:
         names.pop(names.index(column) if isinstance(column, str) else column)
     return names
+
+
+def forget_name(
+    model: Any, name: Hashable, options: tuple[str, ...] = ("task_weight", "lambda_task")
+) -> None:
+    """Take a name out of the options that are given by name, in a model and in those inside it."""
+    for key, value in list(vars(model).items()):
+        if key in options and isinstance(value, Mapping) and name in value:
+            setattr(model, key, {other: it for other, it in value.items() if other != name})
+        elif isinstance(value, TaskEstimator):
+            setattr(model, key, value := copy(value))
+            forget_name(value, name, options)
+        elif isinstance(value, Pipeline):
+            *head, (step, learner) = value.steps
+            setattr(model, key, Pipeline([*head, (step, learner := copy(learner))]))
+            forget_name(learner, name, options)
+
+
+def with_columns_renamed(model: Any, names: Mapping[str, str]) -> Any:
+    """Return a copy of a fitted model, or Pipeline, that knows some columns by other names."""
+    if isinstance(model, Pipeline):
+        return Pipeline([(step, with_columns_renamed(it, names)) for step, it in model.steps])
+    model = copy(model)
+    if getattr(model, "_columns", None) is not None:
+        model._columns = [names.get(name, name) for name in model._columns]
+    if hasattr(model, "feature_names_in_"):
+        model.feature_names_in_ = np.array(
+            [names.get(n, n) for n in model.feature_names_in_], object
+        )
+    return model

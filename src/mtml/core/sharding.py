@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mtml.compute.arrays import Array, Table, rows_by_code, spans
 from mtml.compute.extras import require
-from mtml.compute.partitions import is_partitioned
+from mtml.compute.partitions import MARK, is_partitioned, require_fixed_order, with_columns
 from mtml.compute.shards import Shards, constant, lazily
 from mtml.core.inputs import split_task_column, task_position
 from mtml.core.tasks import as_vector, encode, is_missing, read_tasks
@@ -55,8 +55,8 @@ def by_task(
 ) -> Sharded:
     """Move each task's rows to one shard. Only names and counts reach the client.
 
-    `y`, `tasks` and the extras are None, Dask vectors partitioned in any way, or vectors in
-    memory. They are matched to X by position, and may have no missing value. A shard holds at
+    `y`, `tasks` and the extras are None, Dask vectors, or vectors in memory, with no missing value.
+    Series join a DataFrame as its columns; others are matched to X by position. A shard holds at
     most the Dask setting "mtml.shard-size", or by default 64 MB and an eighth of X. A larger task
     is never split: it is a shard of its own, which must fit in one worker's memory.
     """
@@ -136,6 +136,15 @@ def _side_by_side(*blocks: Array) -> Array:
 def _aligned(X: Any, vectors: dict[str, Any]) -> tuple[list[tuple[Any, Any]], int]:
     """Return X's partitions that have rows, each with those rows of the vectors; and X's size."""
     dask = require("dask", "A Dask collection")
+    riding = {
+        name: v
+        for name, v in vectors.items()
+        if hasattr(X, "map_partitions") and hasattr(v, "map_partitions")
+    }
+    vectors = {name: vector for name, vector in vectors.items() if name not in riding}
+    for name, vector in vectors.items():
+        require_fixed_order(X, vector, name)
+    X = with_columns(X, riding) if riding else X
     lazy = {"X": X} | {name: vector for name, vector in vectors.items() if is_partitioned(vector)}
     # Kept until they are regrouped, so that the input is read once.
     (parts,) = dask.persist({name: _partitions(collection) for name, collection in lazy.items()})
@@ -150,10 +159,14 @@ def _aligned(X: Any, vectors: dict[str, Any]) -> tuple[list[tuple[Any, Any]], in
             vectors[name] = as_vector(vectors[name], name, n_rows)
         elif (length := bounds[name][-1]) != n_rows:
             raise ValueError(f"The lengths differ: X has {n_rows} rows but {name} has {length}.")
-        elif np.array_equal(bounds[name], bounds["X"]):
-            _require_same_index(name, measures["X"], measures[name])
 
     def pieces(name: str, rows: slice) -> list[Any]:
+        if name in riding:
+            return [
+                lazily(
+                    _riding, parts["X"][np.searchsorted(bounds["X"], rows.start, "right") - 1], name
+                )
+            ]
         if name not in lazy:
             return [constant(vectors[name][rows])]
         starts, stops = bounds[name][:-1], bounds[name][1:]
@@ -165,34 +178,30 @@ def _aligned(X: Any, vectors: dict[str, Any]) -> tuple[list[tuple[Any, Any]], in
             for i in overlapping
         ]
 
-    aligned = []
+    aligned, names = [], [*vectors, *riding]
     for part, rows in zip(parts["X"], spans(bounds["X"]), strict=True):
         if rows.stop > rows.start:
-            joined = (lazily(_joined, *pieces(name, rows)) for name in vectors)
-            aligned.append((part, lazily(partial(_vectors, list(vectors), rows), *joined)))
-    return aligned, sum(n_bytes for _, n_bytes, _ in measures["X"])
+            joined = (lazily(_joined, *pieces(name, rows)) for name in names)
+            own = lazily(partial(_without_riders, riding=list(riding)), part) if riding else part
+            aligned.append((own, lazily(partial(_vectors, names, rows), *joined)))
+    return aligned, sum(n_bytes for _, n_bytes in measures["X"])
 
 
-def _measure(part: Any) -> tuple[int, int, int | None]:
-    """Return a partition's rows, its bytes, and a hash of its index if it has one."""
+def _measure(part: Any) -> tuple[int, int]:
+    """Return a partition's rows and its bytes."""
     if sparse.issparse(part):
         raise TypeError("A fit on a Dask array needs dense chunks, but these are sparse.")
     if not hasattr(part, "iloc"):
-        return len(part), part.nbytes, None
-    import pandas as pd  # slow to import
-
-    hashes = pd.util.hash_pandas_object(part.index).to_numpy()
-    order = np.arange(1, len(part) + 1, dtype=np.uint64)
-    return len(part), int(np.sum(part.memory_usage(index=False, deep=True))), int(hashes @ order)
+        return len(part), part.nbytes
+    return len(part), int(np.sum(part.memory_usage(index=False, deep=True)))
 
 
-def _require_same_index(name: str, ours: list[Any], theirs: list[Any]) -> None:
-    for number, ((*_, one), (*_, other)) in enumerate(zip(ours, theirs, strict=True)):
-        if None not in (one, other) and one != other:
-            raise ValueError(
-                f"{name} is not aligned with X: their indexes differ in partition {number}. Take "
-                f"both from one persisted frame, or match by position with {name}.to_dask_array()."
-            )
+def _riding(part: Any, name: str) -> Array:
+    return as_vector(part[MARK + name], name, len(part))
+
+
+def _without_riders(part: Any, riding: list[str]) -> Any:
+    return part.drop(columns=[MARK + name for name in riding])
 
 
 def _cut(part: Any, name: str, start: int, stop: int) -> Array:

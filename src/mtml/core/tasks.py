@@ -188,7 +188,7 @@ def look_up(known: Array, tasks: Any, n_rows: int, handle_unknown: str) -> Array
     if tasks is None:
         if len(known) > 1:
             raise MissingTasksError(
-                f"This model was fitted on {len(known)} tasks ({quote(known)}), but no task was "
+                f"This model was fitted on {len(known)} tasks, but no task was "
                 "given. Pass tasks= (task= to the get_ methods). Scorers, cross_val_predict and "
                 "GridSearchCV drop that argument: there, keep the task in a column of X and set "
                 "task_column= on the model."
@@ -207,7 +207,7 @@ def look_up(known: Array, tasks: Any, n_rows: int, handle_unknown: str) -> Array
     found = np.array([index.get(task, SHARED) for task in asked], np.intp)
     if handle_unknown == "error" and (found == SHARED).any():
         raise UnknownTaskError(
-            f"Unknown task {quote(asked[found == SHARED])}; the model knows {quote(known)}. "
+            f"Unknown task {quote(asked[found == SHARED])}: the model was not fitted on it. "
             'Set handle_unknown="shared" on the outermost model to give them the shared metric. '
             "In cross-validation, TaskStratifiedKFold puts every task in every fold."
         )

@@ -15,22 +15,26 @@ Placer: TypeAlias = Callable[[Array], Array]  # from some rows to where the metr
 EXACT_ROWS = 2500  # up to here a posterior is one block, and exact
 BLOCK_ROWS = 600
 LENDING_ROWS = 20_000
-_SCORED_ROWS, _SCORED_BLOCK, _PIECE = 3600, 300, 200
+_SCORED_ROWS, _SCORED_BLOCK = 3600, 300
+_PIECES = 30, 200  # the fewest and most rows that a task gives at its turn
 
 
 def scored_blocks(tasks: Array) -> list[Array]:
     """Return blocks of a sample of rows, each sorted by task, on which to score the evidence.
 
     The rows of a task must be in no meaningful order, but for groups lying together. Large tasks
-    are cut into pieces, since only a block with several tasks can show what they share.
+    are cut into pieces, since only a block with several tasks can show what they share. Tasks
+    take turns in a scrambled order, so that those whose names come first have no more say.
     """
-    pieces = []
-    for task, rows in rows_by_code(tasks):
-        rows = rows[:_SCORED_ROWS]
-        parts = np.array_split(rows, ceil(len(rows) / _PIECE))
-        pieces += [(place, task, part) for place, part in enumerate(parts)]
-    if not pieces:
+    if not len(tasks):
         return []
+    members = [rows[:_SCORED_ROWS] for _, rows in rows_by_code(tasks)]
+    size, turns = np.clip(_SCORED_ROWS // len(members), *_PIECES), scramble(np.arange(len(members)))
+    pieces = [
+        (place, turn, part)
+        for rows, turn in zip(members, turns, strict=True)
+        for place, part in enumerate(np.array_split(rows, ceil(len(rows) / size)))
+    ]
     rows = np.concatenate([part for *_, part in sorted(pieces, key=lambda p: p[:2])])[:_SCORED_ROWS]
     parts = np.array_split(rows, ceil(len(rows) / _SCORED_BLOCK))
     return [part[np.argsort(tasks[part], kind="stable")] for part in parts]
@@ -42,7 +46,9 @@ def posterior_blocks(tasks: Array, groups: Array | None, place: Placer) -> list[
         return [np.arange(len(tasks))]
     members = [rows for _, rows in rows_by_code(tasks)]
     large = (rows for rows in members if len(rows) > BLOCK_ROWS)
-    halved = thread_map(lambda rows: _halves(rows, _positions(rows, groups, place)), large)
+    halved = thread_map(
+        lambda rows: halves(rows, _positions(rows, groups, place), BLOCK_ROWS), large
+    )
     found, packed = [block for parts in halved for block in parts], np.zeros(0, np.intp)
     for rows in (rows for rows in members if len(rows) <= BLOCK_ROWS):
         if len(packed) + len(rows) > BLOCK_ROWS:
@@ -67,9 +73,9 @@ def _positions(rows: Array, groups: Array | None, place: Placer) -> Array:
     return group_means(Z, codes)[codes]
 
 
-def _halves(rows: Array, Z: Array) -> list[Array]:
+def halves(rows: Array, Z: Array, most: int) -> list[Array]:
     """Split rows at the median along their widest direction, until the parts are small."""
-    if len(rows) <= BLOCK_ROWS:
+    if len(rows) <= most:
         return [rows]
     sample = thinned(Z, 256)
     sample = sample - sample.mean(axis=0)
@@ -78,7 +84,9 @@ def _halves(rows: Array, Z: Array) -> list[Array]:
     else:
         direction = np.linalg.eigh(sample @ sample.T)[1][:, -1] @ sample
     order = np.argsort(Z @ direction, kind="stable")
-    return [block for half in np.array_split(order, 2) for block in _halves(rows[half], Z[half])]
+    return [
+        block for half in np.array_split(order, 2) for block in halves(rows[half], Z[half], most)
+    ]
 
 
 def lenders_first(parts: list[Array], share: float) -> tuple[list[Array], int]:

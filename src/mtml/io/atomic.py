@@ -55,7 +55,7 @@ class Stream(io.BufferedIOBase):
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is complete and on disk."""
     target = Path(path).resolve()
-    draft = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.tmp"
+    draft = target.parent / f".{target.name[:40]}.{secrets.token_hex(4)}.tmp"
     try:
         if is_stream(path):
             descriptor = _STANDARD.get(os.fspath(path))  # opened anew, it would lose its place

@@ -70,6 +70,7 @@ class Encoder:
         if isinstance(value, dict):
             return {"dict": [self([key, item]) for key, item in value.items()]}
         if isinstance(value, Shards):
+            value.require_workers()
             return [self._shard(value, position) for position in range(len(value))]
         if isinstance(value, date):
             return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}

@@ -28,7 +28,7 @@ class _Piece(NamedTuple):
         """What it might be called, shortest first."""
         path, sheet = self
         both = (JOINT.join(filter(None, (whole, sheet))) for whole in (path.stem, str(path)))
-        return [path.stem, sheet or path.stem, path.resolve().parent.name, path.name, *both]
+        return [path.stem, sheet or path.stem, path.name, *both]
 
     def __str__(self) -> str:
         return f"{self.path}, sheet {self.sheet!r}" if self.sheet else str(self.path)
@@ -128,6 +128,12 @@ def _absences(
 
 def _task_names(pieces: list[_Piece], known: Collection[str]) -> list[str]:
     """Return the shortest names that tell the pieces apart; if possible, the known ones."""
-    ways = zip(*(piece.names for piece in pieces), strict=True)
+    ways = [*zip(*(piece.names for piece in pieces), strict=True)]
+    if (
+        len({piece.path for piece in pieces}) > 1
+        and len({piece.path.name for piece in pieces}) == 1
+    ):
+        # Files of one name differ only by their folders, as they are written in the command.
+        ways.insert(2, tuple(piece.path.parent.name or "." for piece in pieces))
     distinct = [list(way) for way in ways if len(set(way)) == len(way)]
     return max(distinct, key=lambda way: sum(name in known for name in way))

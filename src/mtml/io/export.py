@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from mtml.columns.encoder import without_unused_levels
 from mtml.compute.arrays import Array
 from mtml.compute.extras import require
 from mtml.compute.memory import require_memory
@@ -20,7 +21,7 @@ from mtml.io.atomic import FilePath, replacing
 from mtml.learners.adapter.learner import MultitaskAdapter
 from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.rows import RowSearch, index_of, task_index
+from mtml.neighbors.rows import RowSearch, encoded_rows, index_of, task_index
 from mtml.predictors.base import AutoPredictor
 
 _SCALERS = (StandardScaler, RobustScaler, MaxAbsScaler)
@@ -95,7 +96,7 @@ def export_transform(
     path: FilePath,
     *,
     task: Hashable = None,
-    full: bool = False,
+    full: bool = True,
     part: str = "whole",
     draws: int | None = None,
 ) -> None:
@@ -103,7 +104,8 @@ def export_transform(
 
     It holds `components` and `mean`, for `(x - mean) @ components.T`, and `features`, the column
     names, if the model has them. Scaler and PCA steps are folded in. For a raw table, x is
-    what `model.encoder_.transform` gives: the numbers, and a 0 or 1 for each level.
+    what `model.encoder_.transform` gives: the numbers, and a 0 or 1 for each level. One task's
+    file names only the levels that its own rows have; the others are "(withheld N)", and always 0.
 
     Parameters
     ----------
@@ -112,9 +114,9 @@ def export_transform(
     task : hashable, optional
         Without it, a model of several tasks writes them all: `components[i]` is then the map of
         `tasks[i]`. Names that are not all numbers are written as text.
-    full : bool, default=False
+    full : bool, default=True
         Keep all the directions of a task from `add_task` that needs more than the width. In a
-        file of all tasks, narrower maps then end in rows of zeros.
+        file of all tasks, narrower maps then end in rows of zeros. False cuts, as `transform` does.
     part : {"whole", "shared", "own"}, default="whole"
         Write only the part of the metric that all tasks share, as one map, or only each task's
         own part. Their squared distances add up to the whole's. See `get_mahalanobis_matrix`.
@@ -146,16 +148,30 @@ def export_transform(
         several = "tasks" in contents
         matrices = _draws(model, list(fit.tasks) if several else [task], draws)
         contents["draws"] = matrices if several else matrices[0]
-    ours = isinstance(model, TaskEstimator)
-    named = model.metric_ if isinstance(model, AutoPredictor) else model  # by the encoded columns
-    names = feature_columns(named) if ours else getattr(model, "feature_names_in_", None)
-    if names is not None:
+    if (names := exported_features(model, task)) is not None:
         contents["features"] = np.array(names, str)
     with replacing(path) as file:
         np.savez(file, **contents)
 
 
-def export_faiss(model: RowSearch, path: FilePath, *, task: Hashable = None) -> None:
+def exported_features(model: Any, task: Hashable) -> list[Any] | None:
+    """Return the names of the features that an export takes, with no other task's levels."""
+    if not isinstance(model, TaskEstimator):
+        return getattr(model, "feature_names_in_", None)
+    names = feature_columns(model.metric_ if isinstance(model, AutoPredictor) else model)
+    if names is None or task is None or not isinstance(model, RowSearch) or model.encoder_ is None:
+        return names
+    index = index_of(model)
+    X = encoded_rows(model, index.X[index.searched_rows(task_index(model, task), others=False)])
+    withheld = without_unused_levels(model.encoder_, np.zeros((0, len(names))) if X is None else X)[
+        1
+    ]
+    return [withheld.get(name, name) for name in names]
+
+
+def export_faiss(
+    model: RowSearch, path: FilePath, *, task: Hashable = None, other_tasks: bool = False
+) -> None:
     """Write a faiss index that finds the same neighbours as the model does for one task.
 
     Read it with `faiss.read_index`, and search it with raw float32 features. It returns squared
@@ -168,7 +184,9 @@ def export_faiss(model: RowSearch, path: FilePath, *, task: Hashable = None) -> 
     task : hashable, optional
         Without it, a model of several tasks writes a .npz archive with an index for each, since a
         faiss index has one metric: `faiss.deserialize_index(file[f"index_{i}"])` is that of
-        `file["tasks"][i]`, and holds only the rows that this task searches.
+        `file["tasks"][i]`.
+    other_tasks : bool, default=False
+        Also put in a task's index the rows that it borrows from others, if it does.
     """
     if not isinstance(model, RowSearch):
         raise TypeError(
@@ -184,7 +202,7 @@ def export_faiss(model: RowSearch, path: FilePath, *, task: Hashable = None) -> 
             "has one. Use export_transform with task=(task, label)."
         )
     if task is not None or len(index.tasks) == 1:
-        serialized = _serialized_index(model, task)
+        serialized = _serialized_index(model, task, other_tasks)
         with replacing(path) as file:
             file.write(serialized.tobytes())
         return
@@ -193,13 +211,13 @@ def export_faiss(model: RowSearch, path: FilePath, *, task: Hashable = None) -> 
     with replacing(path) as file, ZipFile(file, "w") as archive:
         _add_array(archive, "tasks", names)
         for code, name in enumerate(index.tasks):
-            _add_array(archive, f"index_{code}", _serialized_index(model, name))
+            _add_array(archive, f"index_{code}", _serialized_index(model, name, other_tasks))
 
 
-def indexed_ids(model: RowSearch, task: Hashable) -> dict[int, Any]:
+def indexed_ids(model: RowSearch, task: Hashable, others: bool) -> dict[int, Any]:
     """Return the id of each position that `export_faiss` writes for a task, or for all."""
     index = index_of(model)
-    held = slice(None) if task is None else index.searched_rows(task_index(model, task))
+    held = slice(None) if task is None else index.searched_rows(task_index(model, task), others)
     positions, ids = index.row_positions()[held], index.row_ids()[held]
     return dict(zip(positions.tolist(), ids.tolist(), strict=True))
 
@@ -224,12 +242,12 @@ def _add_array(archive: ZipFile, name: str, array: Array) -> None:
         np.save(member, array, allow_pickle=False)
 
 
-def _serialized_index(model: RowSearch, task: Hashable) -> Array:
+def _serialized_index(model: RowSearch, task: Hashable, others: bool) -> Array:
     """Return the bytes of one task's faiss index."""
     faiss = require("faiss", "Writing a faiss index")
     index, fit = index_of(model), fit_of(last_step(model.metric_))
     code = task_index(model, task)
-    rows, origin = index.searched_rows(code), index.origin(code).astype(float)
+    rows, origin = index.searched_rows(code, others), index.origin(code).astype(float)
     components, mean = linear_map(model, task, origin, full=True)
     width, n_features = components.shape
     mapped = fit.form.transform_task(

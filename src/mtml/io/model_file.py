@@ -19,7 +19,7 @@ from mtml.io.atomic import FilePath, replacing
 from mtml.io.codec import Encoder, decode
 from mtml.io.upgrade import upgrade
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LARGEST_HEADER = 2**28
 _LARGEST_EXPANSION = 100
 _DAMAGE = (
@@ -126,7 +126,6 @@ def _read(archive: Any, path: FilePath, size: int) -> Any:
             f"up to version {FORMAT_VERSION}. Upgrade mtml."
         )
     arrays = {name: archive[name] for name in archive.files}
-    node = upgrade(header["model"], arrays) if header["version"] == 1 else header["model"]
-    model = decode(node, arrays)
+    model = decode(upgrade(header["model"], header["version"], arrays), arrays)
     check_is_fitted(last_step(model))
     return model

@@ -104,9 +104,9 @@ def read_raw_table(
         checked_levels(X[names[index]])
     found = _find_roles(source, X[labelled[kept]], stated)
     # Stated, these hold however the rows are later repeated or split.
-    stated |= {name: role for name, role in found.items() if role in ("id", "text")}
+    stated |= {name: role for name, role in found.items() if role == "text"}
 
-    id_column = next((str(name) for name, role in stated.items() if role == "id"), None)
+    id_column = next((str(name) for name, role in (stated | found).items() if role == "id"), None)
     if places.ids:
         ids = as_names(cells[places.ids[0]])
     elif id_column in X:

@@ -1,9 +1,10 @@
-"""Rewrite the header of a format-1 file as format 2.
+"""Rewrite the header of an older file, one format at a time.
 
 Format 1 held each estimator's attributes under their Python names. Every name here belongs to
-one of the two formats, and none to the code.
+one of the formats, and none to the code.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,30 @@ _GAINED: dict[str, dict[str, Any]] = {
 }
 
 
-def upgrade(node: Any, arrays: dict[str, Array]) -> Any:
-    """Return a part of the header in format 2. Any arrays that it gains are added to `arrays`."""
+def upgrade(node: Any, version: int, arrays: dict[str, Array]) -> Any:
+    """Return a header's model in today's format. Any arrays that it gains join `arrays`."""
+    for step in (_to_format_2, _to_format_3)[version - 1 :]:
+        node = _rewritten(node, step, arrays)
+    return node
+
+
+def _rewritten(node: Any, step: Callable[..., Any], arrays: dict[str, Array]) -> Any:
     if isinstance(node, list):
-        return [upgrade(item, arrays) for item in node]
+        return [_rewritten(item, step, arrays) for item in node]
     if not isinstance(node, dict):
         return node
-    node = {key: upgrade(item, arrays) for key, item in node.items()}
+    return step({key: _rewritten(item, step, arrays) for key, item in node.items()}, arrays)
+
+
+def _to_format_3(node: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+    if node.get("estimator") == "AutoClassifier":
+        # Its odds used plain counts, as ours do if every class has the same, vast frequency.
+        odds = (arrays[it["array"]] for it in node["state"]["calibration"])
+        node["state"]["calibration"] = [_new_array(np.r_[it, 0, 1e9], arrays) for it in odds]
+    return node
+
+
+def _to_format_2(node: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
     if "fields" in node and node["record"] in _GAINED:
         return node | {"fields": node["fields"] | _GAINED[node["record"]]}
     if "estimator" not in node or "task_column" not in node["options"]:  # not one of mtml's

@@ -15,7 +15,7 @@ from mtml.io.sources import Format, Source
 
 
 def sheets_with(path: Path, form: Format, wanted: Sequence[str]) -> list[str]:
-    """Return the titles of the visible sheets that match the wanted names best.
+    """Return the titles of the visible sheets that have half as many wanted names as any.
 
     A hidden sheet counts only if no visible one has any of them. If none has, the first is given.
     """
@@ -36,7 +36,7 @@ def sheets_with(path: Path, form: Format, wanted: Sequence[str]) -> list[str]:
     if not ranks:
         raise ValueError(f"{path} is empty.")
     top = max(ranks.values())
-    best = [title for title, rank in ranks.items() if rank == top]
+    best = [title for title, rank in ranks.items() if rank[:2] == top[:2] and 2 * rank[2] >= top[2]]
     return best if top[0] else best[:1]
 
 

@@ -29,6 +29,7 @@ from mtml.core.fit import Fit
 from mtml.core.form import TaskMetric
 from mtml.core.inputs import read_features
 from mtml.core.options import TaskWeight, make_generator, set_everywhere
+from mtml.core.snapshots import atomic_update
 from mtml.core.state import with_options
 from mtml.core.tasks import encode, read_tasks, with_name
 from mtml.exceptions import IgnoredOptionWarning, warn
@@ -123,6 +124,7 @@ class Learner(FittedMetrics):
         train(self, X, None, tasks, {"triplets": triplets, "pairs": pairs, "similar": similar})
         return self
 
+    @atomic_update
     def add_task(
         self, X: Table = None, y: Any = None, *, task: Hashable, descriptor: Any = None
     ) -> Self:

@@ -13,10 +13,11 @@ from mtml.compute.factors import compress
 from mtml.compute.memory import require_memory
 from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.compute.rows import squared_norms
-from mtml.core.estimator import TaskEstimator
+from mtml.core.estimator import TaskEstimator, forget_name
 from mtml.core.fit import Fit, report
 from mtml.core.inputs import read_features
 from mtml.core.options import one_of
+from mtml.core.snapshots import atomic_update
 from mtml.core.state import require_fitted
 from mtml.core.tasks import SHARED
 from mtml.core.text import quote
@@ -138,6 +139,7 @@ class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstim
         """
         return partial(_distance, self.get_components(task, full=True))
 
+    @atomic_update
     def remove_task(self, task: Hashable) -> Self:
         """Forget a task: its metric, and all that is kept of its rows.
 
@@ -159,6 +161,7 @@ class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstim
         if len(known) == 1:
             raise ValueError(f"Cannot remove {quote(known)}: it is the model's only task.")
         self._keep(self._forget(fit, known.index(task)))
+        forget_name(self, task)
         return self
 
     def _parts(self, fit: Fit, code: int) -> tuple[Array, Array]:

@@ -27,6 +27,7 @@ def search(
     count: Callable[[int], int],
     visit: Visit,
     n_jobs: int | None,
+    others: bool = True,
 ) -> None:
     """Visit the `count(task)` nearest rows of each query whose task has rows.
 
@@ -34,7 +35,7 @@ def search(
     """
 
     def pieces() -> Iterator[Piece]:
-        for task, asked, searcher, voters in index.by_task(fit, codes):
+        for task, asked, searcher, voters in index.by_task(fit, codes, others):
             if len(asked) == 1:
                 yield task, asked, searcher, voters
                 continue

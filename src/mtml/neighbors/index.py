@@ -5,15 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, rows_by_code, thinned
+from mtml.compute.rows import fingerprints
 from mtml.core.fit import Fit
 from mtml.core.form import MetricForm
+from mtml.core.options import AUTO, FLAG
 from mtml.core.state import stored
 from mtml.core.tasks import SHARED, as_vector, codes_in, is_missing, with_name
 from mtml.core.text import quote
 from mtml.neighbors.editing import joined, merged_classes, named, stacked
+from mtml.neighbors.privacy import private_classes
 from mtml.neighbors.searcher import Searcher
 from mtml.neighbors.views import build_search
 from mtml.neighbors.votes import Voters
@@ -61,6 +65,8 @@ class NeighborIndex:
         Whether borrowing is off, so that a task with no rows of its own finds none.
     lends_classes : bool
         Whether an added task with few labels borrows rows of classes that it has yet to show.
+    private : ndarray of shape (classes,) or None
+        For a shard, which cannot judge that from its own rows: the classes that tasks keep.
     """
 
     X: Matrix
@@ -80,11 +86,12 @@ class NeighborIndex:
     n_fitted: int = -1
     isolated: bool = False
     lends_classes: bool = False
+    private: Array | None = None
     # By form and task, so that nothing built under one metric can serve another.
-    _cache: dict[tuple[MetricForm, int], tuple[Searcher, Any]] = field(
+    _cache: dict[tuple[MetricForm, int, bool], tuple[Searcher, Any]] = field(
         default_factory=dict, init=False, repr=False
     )
-    _sizes: dict[int, int] = field(default_factory=dict, init=False, repr=False)
+    _sizes: dict[tuple[int, bool], int] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         last = len(self.codes) if self.positions is None else self.positions.max(initial=-1) + 1
@@ -116,6 +123,22 @@ class NeighborIndex:
         """Return each row's label or number, or None for a plain search."""
         return self.values if self.classes is None else self.classes[self.labels]
 
+    def described(self, rows: Array) -> dict[str, Array]:
+        """Return the "id", "task" and any "target" of some rows."""
+        found = {"id": self.row_ids()[rows], "task": self.tasks[self.codes[rows]]}
+        if self.classes is not None:
+            return found | {"target": self.classes[self.targets[rows]]}
+        return found if self.values is None else found | {"target": self.values[rows]}
+
+    def unclear_ids(self, rows: Array) -> list[Any]:
+        """Return the ids by which tasks mean different things. One record may be in several."""
+        if not len(rows):
+            return []
+        table = pd.DataFrame({"task": self.codes[rows], "record": fingerprints(self.X[rows])})
+        ids = self.row_ids()[rows]
+        counts = table.groupby(pd.factorize(ids)[0]).transform("nunique")
+        return list(dict.fromkeys(ids[(counts > 1).all(axis=1)].tolist()))
+
     def rows_named(self, ids: Any, codes: Any = None, *, ignore_unknown: bool = False) -> Array:
         """Return, in order, every row that has one of the ids.
 
@@ -123,8 +146,11 @@ class NeighborIndex:
         """
         return named(self.row_ids(), self.codes, self.tasks, ids, codes, ignore_unknown)
 
-    def rows_replaced(self, ids: Array | None, codes: Array, positions: Array) -> Array:
+    def rows_replaced(
+        self, ids: Array | None, codes: Array, positions: Array, replace: str | bool
+    ) -> Array:
         """Check the ids of more rows, by default their positions, and return those they replace."""
+        (AUTO | FLAG).check("replace", replace)
         if ids is None and self.ids is None:
             return codes[:0]
         if ids is not None and any(map(is_missing, ids.tolist())):
@@ -132,7 +158,11 @@ class NeighborIndex:
         rows = self.rows_named(positions if ids is None else ids, codes, ignore_unknown=True)
         if ids is None and len(rows):
             raise ValueError("A new row's position is already another row's id. Give ids.")
-        return rows
+        if len(rows) and replace == "auto":
+            # Ids that recur name subjects and not rows, so a known one brings one more visit.
+            tables = {"task": self.codes, "id": self.row_ids()}, {"task": codes, "id": ids}
+            replace = not any(pd.DataFrame(table).duplicated().any() for table in tables)
+        return rows if replace else rows[:0]
 
     def with_rows(
         self, X: Matrix, codes: Array, y: Array | None, ids: Any, positions: Array | None = None,
@@ -195,9 +225,9 @@ class NeighborIndex:
         """Return a changed index that keeps the searchers of tasks that cannot see the change."""
         index, stale = replace(self, **parts), {SHARED, *np.unique(touched).tolist()}
         if index.classes is self.classes:
-            for (form, task), search in self._cache.copy().items():
-                if task not in stale and not self.borrows[task]:
-                    index._cache[form, task] = search  # noqa: SLF001
+            for (form, task, others), search in self._cache.copy().items():
+                if task not in stale and not others:
+                    index._cache[form, task, others] = search  # noqa: SLF001
         return index
 
     def with_choice(self, borrows: bool, most: float = np.inf) -> Self:
@@ -212,25 +242,39 @@ class NeighborIndex:
         """Say whether most of the tasks that the fit had search other tasks' rows."""
         return bool(2 * self.borrows[: self.n_fitted].sum() > self.n_fitted)
 
-    def searched_rows(self, task: int) -> Array:
+    def private_among(self, rows: Array) -> Array:
+        """Mark the classes that, by these rows, a task gets only if it has them itself."""
+        assert self.labels is not None
+        assert self.classes is not None
+        tasks, labels, size = self.codes[rows], self.labels[rows], len(self.classes)
+        # One row cannot show whose a class is, so one that is new since the fit needs two tasks.
+        n_tasks = np.bincount(np.unique(tasks * size + labels) % size, minlength=size)
+        fitted = np.isin(np.arange(size), labels[self.row_positions()[rows] < self.n_first])
+        return private_classes(tasks, labels, size) | ((n_tasks == 1) & ~fitted)
+
+    def searched_rows(self, task: int, others: bool = True) -> Array:
         """Return the rows that a task's queries are compared with. There may be none."""
         own = np.flatnonzero((self.codes == task) & (task != SHARED))  # a shard has rows of no task
-        if self.isolated or not (task == SHARED or self.borrows[task]):
+        if self.isolated or not others or not (task == SHARED or self.borrows[task]):
             return own
         rows = np.flatnonzero(self.codes < max(self.n_fitted, task + 1))
-        if self.labels is None or not len(own):
+        if self.labels is None:
             return rows
         lent = rows[self.codes[rows] != task]
-        if not self.is_beginner(task):
-            lent = lent[np.isin(self.labels[lent], self.labels[own])]
+        allowed = np.isin(self.labels[lent], self.labels[own])
+        if len(lent) and (not len(own) or self.is_beginner(task)):
+            allowed |= ~self.private_among(rows)[self.labels[lent]]
+        lent = lent[allowed]
+        if not len(own):
+            return lent
         # Without a limit the cost would be tasks × rows.
         most = max(_LENT_TO_EACH, _LENT_IN_ALL // max(self.n_fitted, 1))
         return np.concatenate([own, thinned(lent, most)])
 
-    def n_searched(self, task: int) -> int:
+    def n_searched(self, task: int, others: bool = True) -> int:
         """Return the number of `searched_rows`, which are looked for only once."""
-        if (size := self._sizes.get(task)) is None:
-            size = self._sizes[task] = len(self.searched_rows(task))
+        if (size := self._sizes.get((task, others))) is None:
+            size = self._sizes[task, others] = len(self.searched_rows(task, others))
         return size
 
     def is_beginner(self, task: int) -> bool:
@@ -260,20 +304,22 @@ class NeighborIndex:
             )
         return found
 
-    def by_task(self, fit: Fit, codes: Array) -> Iterator[tuple[int, Array, Searcher, Voters]]:
+    def by_task(
+        self, fit: Fit, codes: Array, others: bool
+    ) -> Iterator[tuple[int, Array, Searcher, Voters]]:
         """Yield each task of the queries that has rows, its queries, searcher and any voters."""
         for task, asked in rows_by_code(codes):
-            if (found := self._cache.get((fit.form, task))) is None:
-                if not len(rows := self.searched_rows(task)):
+            borrows = others and (task == SHARED or bool(self.borrows[task]))
+            if (found := self._cache.get((fit.form, task, borrows))) is None:
+                if not len(rows := self.searched_rows(task, borrows)):
                     continue
-                self._sizes[task] = len(rows)
                 kept = self._cache.copy().items()
                 held = sum(len(searcher.members) for _, (searcher, _) in kept)
                 # Borrowing tasks would each keep a copy of all rows.
                 full = held > len(self.codes) + _SPARE_ENTRIES // fit.form.width
-                if full or any(form is not fit.form for (form, _), _ in kept):
+                if full or any(form is not fit.form for (form, *_), _ in kept):
                     self._cache.clear()
-                found = self._cache[fit.form, task] = build_search(
+                found = self._cache[fit.form, task, borrows] = build_search(
                     fit.form, self.X[rows], self.origin(task), self.row_positions()[rows],
                     self.metric_of(fit, task) if self.metrics is None else self.metrics[rows],
                     None if self.labels is None else self.labels[rows],

@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.core.estimator import TaskEstimator, last_step
@@ -63,8 +65,9 @@ class RowSearch(TaskEstimator):
         return_distance: bool = True,
         *,
         tasks: Any = None,
+        other_tasks: bool = False,
     ) -> tuple[Array, Array] | Array:
-        """Return each query's nearest training rows, nearest first.
+        """Return each query's nearest training rows, nearest first. `neighbors` gives their ids.
 
         Parameters
         ----------
@@ -75,6 +78,8 @@ class RowSearch(TaskEstimator):
             of them has the rows for.
         return_distance : bool, default=True
         tasks : array-like of shape (n_queries,) or one task, optional
+        other_tasks : bool, default=False
+            Also list the rows that the task borrows from others, if it does.
 
         Returns
         -------
@@ -82,36 +87,71 @@ class RowSearch(TaskEstimator):
             Only with `return_distance`.
         indices : ndarray of shape (n_queries, n_neighbors)
             Row positions in the X that was given to `fit`; added rows count on from there.
-            Equally near rows come in a fixed, scrambled order. A query whose task has no rows to
-            search gets -1, at distance inf; if no query has any, there are no columns.
+            Equally near rows come in a fixed, scrambled order. Where a task has no rows to list,
+            or borrows and has too few, the rest is -1, at distance inf. If no query has any, there
+            are no columns.
         """
         require_fitted(self)
         index, own = self._index, X is None
         if own and tasks is not None:
             raise ValueError("Got tasks= without X; the training rows already have their tasks.")
         X, codes = (index.X, index.codes) if own else self._read_queries(X, tasks)
-        k = self._list_length(codes, n_neighbors, own)
-        shape, positions = (len(codes), k), index.row_positions() if own else None
-        indices = np.full(shape, -1, np.intp)
-        distances = np.full(shape, np.inf) if return_distance else None
+        k = self._list_length(codes, n_neighbors, own, other_tasks)
+        distances, positions = self._nearest(X, codes, k, own, other_tasks)
+        return (distances, positions) if return_distance else positions
 
-        def write(_: int, asked: Array, found: Neighborhood, searcher: Searcher, __: Any) -> None:
-            gaps, rows = searcher.listed(found, k + own)
-            if positions is not None:
-                # Among many equal rows a query may not find itself; the last is then dropped.
-                kept = np.argsort(rows == positions[asked, None], axis=1, kind="stable")[:, :k]
+    @on_snapshot
+    def neighbors(
+        self, X: Table, n_neighbors: int = 5, *, tasks: Any = None, other_tasks: bool = False
+    ) -> pd.DataFrame:
+        """Return a table of each query's nearest training rows, with their ids.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_queries, n_columns)
+        n_neighbors : int, default=5
+            The most to list for each. A task with fewer rows lists them all.
+        tasks, other_tasks
+            As for `kneighbors`.
+
+        Returns
+        -------
+        pandas DataFrame
+            A line for each row found, with "row" (the query's position in X), "rank", and the
+            training row's "id", "task", "target" if it has one, and "distance".
+        """
+        COUNT.check("n_neighbors", n_neighbors)
+        (X, codes), index = self._read_queries(X, tasks), self._index
+        k = min(n_neighbors, max(self._list_sizes(codes, other_tasks).values()))
+        distances, positions = self._nearest(X, codes, k, False, other_tasks)
+        asked, ranks = np.nonzero(positions >= 0)
+        order = np.argsort(index.row_positions())
+        rows = order[np.searchsorted(index.row_positions(), positions[asked, ranks], sorter=order)]
+        found = {"row": asked, "rank": ranks + 1} | index.described(rows)
+        return pd.DataFrame(found | {"distance": distances[asked, ranks]})
+
+    def _nearest(
+        self, X: Matrix, codes: Array, k: int, own: bool, others: bool
+    ) -> tuple[Array, Array]:
+        """Return the distances and positions of k rows. With `own`, X is the training rows."""
+        index, shape = self._index, (len(codes), k)
+        distances, positions = np.full(shape, np.inf), np.full(shape, -1, np.intp)
+
+        def write(task: int, asked: Array, found: Neighborhood, searcher: Searcher, _: Any) -> None:
+            count = min(k, index.n_searched(task, others) - own)
+            gaps, rows = searcher.listed(found, count + own)
+            if own:  # among many equal rows a query may not find itself; the last is then dropped
+                itself = rows == index.row_positions()[asked, None]
+                kept = np.argsort(itself, axis=1, kind="stable")[:, :count]
                 gaps, rows = (np.take_along_axis(part, kept, axis=1) for part in (gaps, rows))
-            indices[asked] = rows
-            if distances is not None:
-                distances[asked] = gaps
+            distances[asked, :count], positions[asked, :count] = gaps, rows
 
-        search(
-            index, fit_of(last_step(self.metric_)), X, codes, lambda _: k + own, write, self.n_jobs
-        )
-        return indices if distances is None else (distances, indices)
+        fit = fit_of(last_step(self.metric_))
+        search(index, fit, X, codes, lambda _: k + own, write, self.n_jobs, others)
+        return distances, positions
 
     @atomic_update
-    def remove_rows(self, ids: Any, *, tasks: Any = None) -> Self:
+    def remove_rows(self, ids: Any, *, tasks: Any = None, all_tasks: bool = False) -> Self:
         """Erase rows. The metric, and any calibration, keep what they taught, until a refit.
 
         Parameters
@@ -120,7 +160,10 @@ class RowSearch(TaskEstimator):
             As in `rows_.ids`. An id that names several rows removes them all, and one that names
             none is an error.
         tasks : array-like of shape (n_ids,) or one task, optional
-            The task in which to look for each id; by default all.
+            The task in which to look for each id. Without it, an id that names different rows in
+            several tasks is an error, since each task may number its own.
+        all_tasks : bool, default=False
+            State that an id means the same in every task, and remove its rows from all.
 
         Returns
         -------
@@ -129,7 +172,13 @@ class RowSearch(TaskEstimator):
         self._require_rows("remove_rows")
         ids = read_ids(ids)
         codes = None if tasks is None else self._known_codes(tasks, len(ids))
-        self._remove(self._index.rows_named(ids, codes))
+        rows = self._index.rows_named(ids, codes)
+        if codes is None and not all_tasks and len(unclear := self._index.unclear_ids(rows)):
+            raise ValueError(
+                f"The id {quote(unclear)} names different rows in several tasks. Say which task "
+                "with tasks=, or pass all_tasks=True. Nothing was changed."
+            )
+        self._remove(rows)
         return self
 
     def _remove(self, rows: Array) -> None:
@@ -163,24 +212,27 @@ class RowSearch(TaskEstimator):
         try:
             return look_up(self.tasks_, tasks, n_rows, "error")
         except UnknownTaskError as error:
-            raise UnknownTaskError(
-                str(error).partition(" Set handle_unknown")[0] + advice
-            ) from None
+            unknown = str(error).partition(" Set handle_unknown")[0]
+            raise UnknownTaskError(f"{unknown} It has {quote(self.tasks_)}.{advice}") from None
 
     def _count(self, task: int) -> int:
         return int(
             np.median(self._index.n_neighbors) if task == SHARED else self._index.n_neighbors[task]
         )
 
-    def _list_length(self, codes: Array, asked: int | None, own: bool) -> int:
+    def _list_sizes(self, codes: Array, others: bool) -> dict[int, int]:
+        """Return how many rows each of the queries' tasks can list, and warn of any with none."""
+        sizes = {task: self._index.n_searched(task, others) for task in present_codes(codes)}
+        self._warn_of_no_rows([task for task, size in sizes.items() if not size])
+        return sizes
+
+    def _list_length(self, codes: Array, asked: int | None, own: bool, others: bool) -> int:
         """Return how many neighbours to list, or refuse if a task has too few rows."""
         if asked is not None:
             COUNT.check("n_neighbors", asked)
-        sizes = {task: self._index.n_searched(task) for task in present_codes(codes)}
-        self._warn_of_no_rows([task for task, size in sizes.items() if not size])
-        if not (tasks := [task for task, size in sizes.items() if size]):
+        if not (tasks := [task for task, size in self._list_sizes(codes, others).items() if size]):
             return 0
-        available, poorest = min((sizes[task] - own, task) for task in tasks)
+        available, poorest = min((self._index.n_searched(task) - own, task) for task in tasks)
         k = max(map(self._count, tasks)) if asked is None else asked
         if asked is None and getattr(self, "n_neighbors", "auto") == "auto":
             k = min(k, max(available, 1))
@@ -204,3 +256,17 @@ def index_of(model: RowSearch) -> NeighborIndex:
     """Return a fitted model's rows."""
     require_fitted(model)
     return model._index
+
+
+def encoded_rows(model: RowSearch, X: Matrix) -> Array | None:
+    """Return rows of the index as the encoder gave them, or None if a Pipeline has mixed them."""
+    steps = model.metric_.steps[:-1] if isinstance(model.metric_, Pipeline) else []
+    for _, step in reversed(steps):
+        if (
+            not len(X)
+            or X.shape[1] != step.n_features_in_
+            or not hasattr(step, "inverse_transform")
+        ):
+            return None
+        X = step.inverse_transform(X)
+    return np.asarray(X)

@@ -5,9 +5,12 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from mtml.columns.encoder import without_unused_levels
 from mtml.compute.arrays import Array, Table
+from mtml.core.estimator import forget_name, with_columns_renamed
 from mtml.core.snapshots import atomic_update
 from mtml.core.state import require_fitted
 from mtml.core.tasks import as_vector, with_name
@@ -16,13 +19,22 @@ from mtml.learners.bayesian.forgetting import without_rows
 from mtml.learners.fitted import read_columns
 from mtml.neighbors.base import NeighborSearch
 from mtml.neighbors.index import NeighborIndex
+from mtml.neighbors.rows import encoded_rows
 
 
 class UpdatableSearch(NeighborSearch):
     """Takes and erases rows and tasks. It changes only copies of its learner and its index."""
 
     @atomic_update
-    def add_rows(self, X: Table, y: Any = None, *, tasks: Any = None, ids: Any = None) -> Self:
+    def add_rows(
+        self,
+        X: Table,
+        y: Any = None,
+        *,
+        tasks: Any = None,
+        ids: Any = None,
+        replace: str | bool = "auto",
+    ) -> Self:
         """Add rows to tasks that the model has. The metric, k and borrowing stay as they are.
 
         Parameters
@@ -33,7 +45,9 @@ class UpdatableSearch(NeighborSearch):
         tasks : array-like of shape (n_rows,) or one task, optional
         ids : array-like of shape (n_rows,), optional
             A name for each row; by default its position, counting on from all earlier rows.
-            Rows of the same task that already have one of these ids are replaced.
+        replace : "auto" or bool, default="auto"
+            Whether a row takes the place of those in its task that have its id. With "auto" it
+            does if each id names one row, and not if ids recur, as a patient's does over visits.
 
         Returns
         -------
@@ -47,7 +61,7 @@ class UpdatableSearch(NeighborSearch):
         old, size = self._index, X.shape[0]
         codes = self._known_codes(tasks, size, " Use add_task for a new task.")
         ids = None if ids is None else as_vector(ids, "ids", size)
-        replaced = old.rows_replaced(ids, codes, old.n_given + np.arange(size))
+        replaced = old.rows_replaced(ids, codes, old.n_given + np.arange(size), replace)
         index = old.with_rows(X, codes, y, ids)
         self._publish(index.without_rows(replaced) if len(replaced) else index, replaced)
         return self
@@ -70,6 +84,7 @@ class UpdatableSearch(NeighborSearch):
         if index.metrics is None:
             self._use(copy(self._learner).remove_task(task))
         self._publish(index, np.flatnonzero(self._index.codes == code))
+        forget_name(self, task)
         return self
 
     def _remove(self, rows: Array) -> None:
@@ -79,7 +94,22 @@ class UpdatableSearch(NeighborSearch):
         """Keep an updated index, and let the learner keep no copy of the rows that it lost."""
         if self._index.taught(removed):
             self._use(without_rows(self._learner))
+        if len(removed) and self.encoder_ is not None and self.encoder_.levels_:
+            self._forget_levels(index)
         self._keep(index)
+
+    def _forget_levels(self, index: NeighborIndex) -> None:
+        """Erase the words of categories that no row has any more."""
+        if (X := encoded_rows(self, index.X)) is None:
+            raise ValueError(
+                "A step of the Pipeline mixes the levels of categories, so the words that only "
+                "these rows have cannot be erased. Refit without the rows."
+            )
+        self.encoder_, names = without_unused_levels(self.encoder_, X)
+        if names:
+            self.encoder = clone(self.encoder_)
+            self.metric_ = with_columns_renamed(self.metric_, names)
+            vars(self).update(vars(with_columns_renamed(self, names)))
 
     def _use(self, learner: Learner) -> None:
         """Put a changed copy in the learner's place."""

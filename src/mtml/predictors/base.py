@@ -17,7 +17,7 @@ from mtml.compute.clock import now, until
 from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.compute.threads import thread_budget, thread_map
 from mtml.core.options import COUNT, LEVEL
-from mtml.core.snapshots import on_snapshot
+from mtml.core.snapshots import atomic_update, on_snapshot
 from mtml.core.tasks import SHARED
 from mtml.exceptions import UninformativeTaskWarning, warn
 from mtml.learners.fitted import fit_of
@@ -40,6 +40,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
     __metadata_request__score: ClassVar = {"tasks": True}
     __metadata_request__transform: ClassVar = {"tasks": True}
 
+    @atomic_update
     def fit(
         self,
         X: Table,
@@ -116,7 +117,13 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
     @on_snapshot
     @where_the_rows_are
     def explain(
-        self, X: Table, n_neighbors: int = 5, *, n_columns: int = 3, tasks: Any = None
+        self,
+        X: Table,
+        n_neighbors: int = 5,
+        *,
+        n_columns: int = 3,
+        tasks: Any = None,
+        other_tasks: bool = False,
     ) -> pd.DataFrame:
         """Return the training rows that weigh most in each prediction, and why they are alike.
 
@@ -132,18 +139,21 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         n_columns : int, default=3
             The most columns to name for each of them.
         tasks : array-like of shape (n_rows,) or one task, optional
+        other_tasks : bool, default=False
+            Also list the rows that the task borrows from others, if it does.
 
         Returns
         -------
         pandas DataFrame
             A line for each pair, with "row" (the position in X), "rank", the training row's "id",
-            "task" and "target", its "weight", and "columns": those in which, under the learned
-            metric, it is much nearer than a typical row.
+            "task" and "target", its "weight", "columns" (those in which, under the learned metric,
+            it is much nearer than a typical row), and "borrowed": the share of all the weight
+            that lies on other tasks' rows. If that is all of it, one line of rank 0 says so.
         """
         COUNT.check("n_neighbors", n_neighbors)
         COUNT.check("n_columns", n_columns)
         model, _, batches = self._ask(X, tasks)
-        return explain(model, batches, inputs(self.encoder_), n_neighbors, n_columns)
+        return explain(model, batches, inputs(self.encoder_), n_neighbors, n_columns, other_tasks)
 
     @on_snapshot
     @where_the_rows_are
@@ -226,6 +236,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         return most_telling(model, features, gaps, codes, doubts, n_rows)
 
     kneighbors = where_the_rows_are(RowSearch.kneighbors)
+    neighbors = where_the_rows_are(RowSearch.neighbors)
 
     @property
     def feature_importances_(self) -> pd.Series:
@@ -255,7 +266,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         if self._index.isolated:
             warn(
                 f"{situation}, so it gets no answer: tasks are kept apart, as shared_labels or "
-                "borrow_neighbors is False, or no two have a label in common. Give it some rows.",
+                "borrow_neighbors is False, or each has classes of its own. Give it some rows.",
                 UninformativeTaskWarning,
             )
 
@@ -273,13 +284,17 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         """Return the ensemble, a mask of the queries that it can answer, and their batches."""
         features, gaps, codes = self._encode(X, tasks)
         model = self._ensemble
-        if not (answered := model.homes[codes] >= 0).all():
+        if not (answered := self._answered(model, codes)).all():
             if SHARED in (unanswered := np.unique(codes[~answered]).tolist()):
                 self._check_lending("A row's task was not seen at fit")
             self._warn_of_no_rows(unanswered)
         if self._checks:
             report(self._ranges.check(features, codes, self.tasks_))
-        return model, answered, model.batches(features, gaps, codes)
+        return model, answered, model.batches(features, gaps, codes, answered=answered)
+
+    def _answered(self, model: Ensemble, codes: Array) -> Array:
+        """Mark the queries whose task has rows that it may use."""
+        return model.homes[codes] >= 0
 
 
 def unchecked(model: AutoPredictor) -> Any:

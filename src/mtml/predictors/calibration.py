@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from mtml.compute.arrays import Array
 
-# The weights of the four signs below: where they start, how hard they are held, and their bounds.
-_START = np.array([3.0, 0.0, 0.0, 0.0])
-_PENALTY = np.array([1e-3, 0.3, 0.01, 0.3])
-_BOUNDS = [(0.1, 40), (0, None), (None, 0), (-1, 1)]
+# The weights of the signs below: where they start, and how hard they are held.
+_START = np.array([3.0, 0.0, 0.0, 0.0, 0.0])
+_PENALTY = np.array([1e-3, 0.3, 0.1, 0.3, 1.0])
 _SOFTNESS = 0.05
 _KEPT_SCORES = 2001
 
@@ -21,19 +20,28 @@ class Guesses(NamedTuple):
 
     means: Array
     counts: Array
+    frequencies: Array
     truth: Array  # one-hot
     weights: Array
 
 
-def signs(means: Array, counts: Array) -> Array:
-    """Return what a class's log odds are linear in, of shape (4, rows, classes).
+def signs(means: Array, counts: Array, frequencies: Array) -> Array:
+    """Return what a class's log odds are linear in, of shape (5, rows, classes).
 
     They are its posterior mean, which is nearly a probability; the logarithm of that; whether the
-    task has yet to show the class; and how often it has. The last two learn whether tasks have
-    classes of their own, and how far a few rows' frequencies can be trusted.
+    task lacks a class that it should have met; how far its count is from the expected one; and the
+    class's frequency in all tasks. A few rows expect little, and so they move a task little.
     """
     logs = np.log(np.logaddexp(0, (means / _SOFTNESS).clip(min=-500))) / 5
-    return np.array([means, logs, counts == 0, np.log1p(counts)])
+    expected = counts.sum(axis=1, keepdims=True) * frequencies
+    lacking, excess = -np.expm1(-expected) * (counts == 0), np.log((1 + counts) / (1 + expected))
+    return np.array([means, logs, lacking, excess, np.log(frequencies) + 0 * means])
+
+
+def log_odds(odds: Array, means: Array, counts: Array, frequencies: Array) -> Array:
+    """Return each class's score, given what `fit_odds` found for each row or for all."""
+    odds = np.broadcast_to(odds, (len(means), len(_START) + 1))
+    return np.einsum("qs,sqc->qc", odds[:, :-1], signs(means, counts, frequencies + odds[:, -1:]))
 
 
 def softmax(scores: Array) -> Array:
@@ -43,17 +51,20 @@ def softmax(scores: Array) -> Array:
 
 
 def fit_odds(guesses: list[Guesses]) -> Array:
-    """Return the weights of the signs that minimise the held-out log loss."""
+    """Return the weights of the signs that minimise the held-out log loss, and then a 0.
+
+    That last number is added to every class's frequency in `signs`.
+    """
     by_width: dict[int, list[Guesses]] = {}
     for part in guesses:
         by_width.setdefault(part.means.shape[1], []).append(part)
     joined = (
         Guesses(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_width.values()
     )
-    tables = [(signs(part.means, part.counts), part.truth, part.weights) for part in joined]
+    tables = [(signs(*part[:3]), part.truth, part.weights) for part in joined]
     # Only the logarithm can rule out many classes at once, so with many it is held less.
     width = np.mean([part.means.shape[1] for part in guesses])
-    penalty = _PENALTY * [1, np.clip(3 / width, 0.2, 1) ** 3, 1, 1]
+    penalty = _PENALTY * [1, np.clip(3 / width, 0.2, 1) ** 3, 1, 1, 1]
 
     def objective(odds: Array) -> tuple[float, Array]:
         value, gradient = penalty @ (odds - _START) ** 2, 2 * penalty * (odds - _START)
@@ -63,7 +74,15 @@ def fit_odds(guesses: list[Guesses]) -> Array:
             gradient += np.tensordot(table, (shares - truth) * weights[:, None], 2)
         return value, gradient
 
-    return minimize(objective, _START, jac=True, method="L-BFGS-B", bounds=_BOUNDS).x
+    def best(least: float) -> OptimizeResult:
+        bounds = [(0.1, 40), (0, None), (None, 0), (least, 1), (least, 1)]
+        return minimize(objective, _START, jac=True, method="L-BFGS-B", bounds=bounds)
+
+    # Where rows tell their class, one with more rows is overrated, and a negative weight mends
+    # that. Where they do not, it could only pick the class that the held-out row left a row short.
+    blind = -sum(part.weights @ np.log((part.frequencies * part.truth).sum(1)) for part in guesses)
+    skill = 1 - best(0).fun / (blind + 1e-9)
+    return np.append(best(-np.clip(2 * skill, 0, 1)).x, 0)
 
 
 def fit_reaches(residuals: Array, deviations: Array, weights: Array) -> Array:

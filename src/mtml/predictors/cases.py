@@ -1,17 +1,16 @@
-"""The training rows as the process takes them: in a canonical order, and with repeats merged."""
+"""The training rows as the process takes them: in a canonical order, and with copies merged."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
-from mtml.compute.arrays import Array, ranks_of, thinned
+from mtml.compute.arrays import Array, ranks_of
 from mtml.compute.rows import ordered_by, scramble
 from mtml.constraints.problem import content_ranks, nameless
 from mtml.core.state import stored
-
-_SAMPLE_ROWS = 2000
-_CHANCE = 0.05
+from mtml.predictors.repeats import find_copies, join_units, paired
 
 
 @stored("Cases", "rows gaps weights groups group_keys owners shares")
@@ -29,7 +28,7 @@ class Cases:
         Their places in the index.
     gaps : ndarray of bool of shape (cases, columns)
     weights : ndarray
-        With a mean of 1.
+        A record counts once, however many copies it has.
     groups, group_keys : ndarray or None
         Each case's group as a code, and as a hash of its name, by which later rows join it.
     owners, shares : ndarray of shape (rows of the index,)
@@ -52,36 +51,43 @@ class Cases:
         tasks: Array,
         y: Array,
         weights: Array,
-        groups: Array | None,
+        keys: Array | None,
+        subjects: Array | None,
         sources: Array,
-    ) -> Self:
-        """Order and merge rows. `y` is class codes or numbers, and `groups` holds keys."""
-        rows = np.flatnonzero(weights > 0)
-        copies = content_ranks(X if len(rows) == len(X) else X[rows])
+    ) -> tuple[Self, Array]:
+        """Order and merge rows. `y` is class codes or numbers.
+
+        `keys` are the groups that the user gave, and `subjects` any further codes that bind rows.
+        Also return the cases to learn from: one of each record, though several tasks list it.
+        """
         if gaps.any():  # an empty cell differs from one that holds the median
-            patterns = content_ranks(gaps[rows].astype(np.float32))
-            copies = ranks_of(copies * (patterns.max() + 1) + patterns)
-        cells = ranks_of(tasks[rows] * (copies.max() + 1) + copies)
-        values, mass = y[rows], weights[rows]
-        if y.dtype.kind == "i":
-            values = nameless(values, copies)
-        units = cells if groups is None else nameless(ranks_of(groups[rows]), cells)
-        order, leaders = ordered_by(cells, values, units, mass), np.arange(len(rows))
-        if cells.max() + 1 < len(rows):
-            fresh = np.diff(np.c_[cells, values, units][order], axis=0, prepend=-1).any(axis=1)
-            firsts = order[fresh]
-            if _are_repeats(
-                X[rows[thinned(firsts, _SAMPLE_ROWS)]], sources, cells, firsts, tasks[rows]
-            ):
-                leaders[order] = firsts[np.cumsum(fresh) - 1]
-                order, mass[firsts] = firsts, np.add.reduceat(mass[order], np.flatnonzero(fresh))
-        shuffled = scramble(np.arange(len(order)) if groups is None else units[order])
-        order = order[np.lexsort((shuffled, tasks[rows[order]]))]
-        places, owners, unit = np.zeros(len(rows), np.intp), np.full(len(X), -1), mass[order].mean()
-        places[order] = np.arange(len(order))
-        owners[rows], chosen = places[leaders], rows[order]
-        codes, keys = (None, None) if groups is None else (units[order], groups[chosen])
-        return cls(chosen, gaps[chosen], mass[order] / unit, codes, keys, owners, weights / unit)
+            X, sources = (
+                np.c_[X, gaps],
+                np.r_[sources, sources.max() + 1 + np.arange(gaps.shape[1])],
+            )
+        contents = content_ranks(X)
+        values = nameless(y, contents) if y.dtype.kind == "i" else y
+        bound = [ranks_of(codes) for codes in (keys, subjects) if codes is not None]
+        related = reduce(join_units, bound) if bound else None
+        within, across = find_copies(X, sources, tasks, values, related)
+        cells = paired(tasks, contents)
+        units = nameless(across if related is None else join_units(related, across), cells)
+        order = ordered_by(cells, values, units, -weights)
+        order = order[np.sort(np.unique(within[order], return_index=True)[1])]
+        grouped = keys is not None or len(np.unique(units[order])) < len(order)
+        shuffled = scramble(units[order] if grouped else np.arange(len(order)))
+        order = order[np.lexsort((shuffled, tasks[order]))]
+
+        owners = np.argsort(within[order])[within]
+        listings = np.bincount(across[order])[across]
+        shares = weights / (np.bincount(within)[within] * listings)
+        mass = np.bincount(owners, shares)
+        unit = mass.sum() / (across.max() + 1)
+        turns = np.argsort(scramble(np.arange(len(order))))
+        originals = np.sort(turns[np.unique(across[order][turns], return_index=True)[1]])
+        keys = np.zeros(len(X), np.int64) if keys is None else keys
+        groups = (units[order], keys[order]) if grouped else (None, None)
+        return cls(order, gaps[order], mass / unit, *groups, owners, shares / unit), originals
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -113,10 +119,7 @@ class Cases:
         return cases, np.where(touched, -1, places)[:-1]
 
     def with_rows(self, gaps: Array, weights: Array, keys: Array | None) -> "Cases":
-        """Return these cases, and one for each row that was appended to the index.
-
-        Repeats need no merging now: to the posterior, two equal rows are one of twice the weight.
-        """
+        """Return these cases, and one for each row that was appended to the index."""
         more, groups, group_keys = np.arange(len(gaps)), self.groups, self.group_keys
         if groups is not None and group_keys is not None:
             fresh = groups.max(initial=0) + 1 + (more if keys is None else ranks_of(keys))
@@ -133,24 +136,3 @@ class Cases:
             np.append(self.weights, weights), groups, group_keys,
             np.append(self.owners, len(self) + more), np.append(self.shares, weights),
         )  # fmt: skip
-
-
-def _are_repeats(sample: Array, sources: Array, cells: Array, firsts: Array, tasks: Array) -> bool:
-    """Say whether equal rows are copies of one record, and not separate cases that agree.
-
-    Separate cases agree often where the columns have few values, and then their targets differ.
-    """
-    n_cells = cells.max() + 1
-    if len(firsts) - n_cells > 0.2 * np.count_nonzero(np.bincount(cells) > 1):
-        return False
-    return not agree_by_chance(sample, sources, np.bincount(tasks[firsts]).max(), _CHANCE)
-
-
-def agree_by_chance(sample: Array, sources: Array, n_rows: int, chance: float) -> bool:
-    """Say whether a row has this chance of an equal among so many, were columns independent."""
-    expected = float(n_rows)
-    for columns in np.split(sample, np.flatnonzero(np.diff(sources)) + 1, axis=1):
-        expected *= np.square(np.bincount(content_ranks(columns)) / len(sample)).sum()
-        if expected < chance:
-            return False
-    return True

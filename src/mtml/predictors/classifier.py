@@ -12,12 +12,13 @@ from mtml.compute.arrays import Array, Table, thinned
 from mtml.core.options import SHARE
 from mtml.core.snapshots import on_snapshot
 from mtml.core.state import with_options
-from mtml.core.tasks import accuracy, encode
+from mtml.core.tasks import accuracy, encode, present_codes
 from mtml.core.text import quote
 from mtml.exceptions import UninformativeTaskWarning, warn
 from mtml.neighbors.index import NeighborIndex
+from mtml.neighbors.privacy import private_classes
 from mtml.predictors.base import AutoPredictor
-from mtml.predictors.calibration import Guesses, fit_odds, signs, softmax
+from mtml.predictors.calibration import Guesses, fit_odds, log_odds, softmax
 from mtml.predictors.confidence import Verdicts
 from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.ensemble import Batch, Ensemble
@@ -26,7 +27,6 @@ from mtml.predictors.routing import where_the_rows_are
 from mtml.predictors.solving import HeldOut, unit_totals
 
 _DOUBT = 1e-6  # the probability that is spread evenly over a task's classes
-_FOREIGN = 1e-15  # the probability of a class that a task may not be given
 _CALIBRATION_ENTRIES = 2**19
 
 
@@ -99,7 +99,7 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
     @on_snapshot
     @where_the_rows_are
     def predict_proba(self, X: Table, *, tasks: Any = None) -> Array:
-        """Return each class's probability, which is never exactly 0 or 1.
+        """Return each class's probability.
 
         Parameters
         ----------
@@ -109,16 +109,15 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            Columns follow `classes_`. Where tasks are kept apart, other tasks' classes get 1e-15,
-            and a task with no rows gets zeros, with a warning.
+            Columns follow `classes_`. A class that belongs to other tasks gets 0, and no other
+            does. A task that has no rows and may use none gets zeros, with a warning.
         """
         model, answered, batches = self._ask(X, tasks)
-        probabilities = np.full((len(answered), len(self.classes_)), _FOREIGN)
-        probabilities[~answered] = 0
+        probabilities = np.zeros((len(answered), len(self.classes_)))
 
         def answer(batch: Batch) -> None:
             classes, shares, _ = self._probabilities(model, batch)
-            probabilities[np.ix_(batch.asked, classes)] = shares.clip(max=1 - _FOREIGN)
+            probabilities[np.ix_(batch.asked, classes)] = shares
 
         self._for_each(answer, batches)
         return probabilities
@@ -151,10 +150,28 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         """Return the classes that a batch may have, their probabilities and posterior means."""
         panel, counts = model.panels[batch.panel], model.counts(batch.panel, batch.tasks)
         classes, means = model.targets_of(panel.columns), model.mean(batch)
-        odds = np.array(self._calibration)[(counts.sum(axis=1) == 0).astype(int)]
-        scores = np.einsum("qs,sqc->qc", odds, signs(means, counts))
-        shares = softmax(scores + self._costs(model, panel))
-        return classes, (1 - _DOUBT) * shares + _DOUBT / len(classes), means
+        known = model.familiarity(batch.tasks)
+        odds = np.c_[known, 1 - known] @ self._calibration
+        scores = log_odds(odds, means, counts, panel.offset)
+        allowed = (counts > 0) | ~self._private(model, batch.panel)
+        allowed[~allowed.any(axis=1)] = True  # such a row gets no answer
+        shares = softmax(np.where(allowed, scores + self._costs(model, panel), -np.inf))
+        shares = (1 - _DOUBT) * shares + _DOUBT / allowed.sum(axis=1, keepdims=True)
+        return classes, shares * allowed, means
+
+    def _private(self, model: Ensemble, number: int) -> Array:
+        """Mark the classes of a panel that a task is given only if its own rows have them."""
+        if self.shared_labels is True:
+            return np.zeros(len(model.panels[number].columns), bool)
+        return model.private(number)
+
+    def _answered(self, model: Ensemble, codes: Array) -> Array:
+        answered = super()._answered(model, codes)
+        for task in present_codes(codes[answered]):
+            number = model.homes[task]
+            if self._private(model, number).all():
+                answered[codes == task] = model.counts(number, np.array([task])).any()
+        return answered
 
     def _strengths(self, model: Ensemble, batch: Batch) -> Array:
         return _support(model, *self._probabilities(model, batch)[1:])
@@ -170,7 +187,7 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
     ) -> Verdicts:
         panel = model.panels[number]
         guesses, rows = _guesses(model, number, held_out)
-        odds = np.tensordot(calibration, signs(guesses.means, guesses.counts), 1)
+        odds = log_odds(calibration, *guesses[:3])
         shares, found = softmax(odds + self._costs(model, panel)), np.zeros((3, len(held_out.mean)))
         right = guesses.truth[np.arange(len(rows)), shares.argmax(axis=1)]
         found[:, rows] = _support(model, shares, guesses.means), right, np.ones(len(rows))
@@ -212,8 +229,7 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         return replace(index, classes=classes, labels=labels)
 
     def _shares(self, index: NeighborIndex) -> bool:
-        n_classes = index.targets.max() + 1
-        overlap = len(np.unique(index.codes * n_classes + index.targets)) > n_classes
+        overlap = not private_classes(index.codes, index.targets, index.targets.max() + 1).all()
         stated = len(index.tasks) == 1 or {self.shared_labels, self.borrow_neighbors} != {"auto"}
         return super()._shares(index) and (overlap or stated)
 
@@ -232,7 +248,7 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         for number, (panel, (by_case, *_)) in enumerate(zip(model.panels, scores, strict=True)):
             guesses, _ = _guesses(model, number, by_case)
             classes = model.targets_of(panel.columns)
-            odds = np.tensordot(self._calibration[0], signs(guesses.means, guesses.counts), 1)
+            odds = log_odds(self._calibration[0], *guesses[:3])
             truth.append(classes[guesses.truth.argmax(axis=1)])
             predicted.append(classes[odds.argmax(axis=1)])
         return check_predictions(*(self.classes_[np.concatenate(p)] for p in (truth, predicted)))
@@ -252,7 +268,7 @@ def _guesses(
     model: Ensemble, number: int, held_out: HeldOut, by_task: bool = False
 ) -> tuple[Guesses, Array]:
     """Return a sample of a panel's scored cases, as they look when held out, and which they are."""
-    panel, groups = model.panels[number], model.cases.groups
+    panel, groups = model.panels[number], model.units
     cases = panel.scored
     y, tasks, weights = model.targets_of(cases), model.tasks_of(cases), model.cases.weights[cases]
     units = tasks if by_task else cases if groups is None else groups[cases]
@@ -264,4 +280,5 @@ def _guesses(
     removed = unit_totals(truth * weights[:, None], units * (tasks.max() + 1) + tasks)[rows]
     counts = (model.counts(number, tasks[rows]) - removed) * (not by_task)
     counts[counts < 1e-9 * (1 + removed)] = 0  # rounding
-    return Guesses(held_out.mean[rows], counts, truth[rows], weights[rows]), rows
+    prior = np.broadcast_to(panel.offset, counts.shape)
+    return Guesses(held_out.mean[rows], counts, prior, truth[rows], weights[rows]), rows

@@ -15,7 +15,7 @@ document_predictor = fill_docstring(
         then its fitted copy. With `Euclidean()` nothing is learned about the columns.
     shared_labels : "auto" or bool, default="auto"
         False states that a target means something else in each task. Then only the metric is
-        shared, and no task's rows or labels appear in another's results.
+        shared. True states that tasks draw on one set of classes, so that any may be given any.
     borrow_neighbors : "auto" or bool, default="auto"
         False keeps tasks apart in the same way. Otherwise the model learns how much to borrow.
     task_weight : "balanced" or mapping, default=None
@@ -51,6 +51,6 @@ document_predictor = fill_docstring(
     rows_ : named tuple
         The training rows' `ids`, `tasks`, targets `y`, encoded features `X` and `positions`.
     borrows_ : ndarray of shape (n_tasks,)
-        Whether `kneighbors` searches other tasks' rows too: with "auto", where they count.
+        Whether each task is predicted from other tasks' rows too.
     """,
 )

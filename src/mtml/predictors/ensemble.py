@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from mtml.compute.arrays import Array, blocks, rows_by_code, thinned
+from mtml.compute.arrays import Array, blocks, ranks_of, rows_by_code, thinned
 from mtml.core.state import stored
 from mtml.core.tasks import SHARED
 from mtml.gp.kernel import Points
@@ -16,6 +18,8 @@ from mtml.predictors.cases import Cases
 from mtml.predictors.features import Features
 from mtml.predictors.panel import Member, Panel
 
+_BALANCED = 0.2  # of the variance that chance gives to a task's class counts
+_USUAL = 15
 _CACHED_ENTRIES = 2**23  # rows × rows, over the blocks that are kept ready
 _QUERY_ENTRIES = 2**16  # small enough for the kernel's many passes to stay in cache
 
@@ -60,6 +64,40 @@ class Ensemble:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}}
+
+    @cached_property
+    def units(self) -> Array | None:
+        """Codes for the cases that are held out together, or None if each is held out alone.
+
+        In a balanced design a case goes with one of each other class. Alone, it would leave its
+        class a row short, which no new row does, and which would give its label away.
+        """
+        groups = self.cases.groups
+        if self.index.labels is None:
+            return groups
+        codes = np.arange(len(self.cases)) if groups is None else groups
+        _, firsts, members = np.unique(codes, return_index=True, return_inverse=True)
+        tasks, labels = self.tasks_of(firsts) + 1, self.targets_of(firsts)
+        cells = pd.Series(labels).groupby([tasks, labels])
+        sizes = cells.size()
+        expected = sizes.groupby(level=0).transform("mean")
+        freedom = len(sizes) - len(np.unique(tasks))
+        if (np.square(sizes - expected) / expected).sum() >= _BALANCED * freedom:
+            return groups
+        places = cells.cumcount().to_numpy()
+        return ranks_of(tasks * (places.max() + 1) + places)[members]
+
+    def familiarity(self, tasks: Array) -> Array:
+        """Return how far each task counts as known, from 0 with no rows to 1 with a usual number.
+
+        Held-out scores mostly speak for tasks of the usual size. A tiny one is nearly a new one.
+        """
+        usual = np.clip(np.median(self._sizes[: self.index.n_fitted or None]), 1, _USUAL)
+        return np.minimum(self._sizes[tasks] / usual, 1)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.bincount(self.index.codes + 1, minlength=len(self.index.tasks) + 2)[1:]
 
     def tasks_of(self, cases: Array) -> Array:
         """Return the task of some cases."""
@@ -114,6 +152,17 @@ class Ensemble:
         places = np.searchsorted(present[:-1], tasks)
         return totals[np.where(present[places] == tasks, places, -1)]
 
+    def private(self, number: int) -> Array:
+        """Mark the classes of a panel that belong to the tasks that have them."""
+        panel = self.panels[number]
+        if (found := self.cache.get((panel.key, "private"))) is None:
+            # A shard has only its own tasks' rows, so the fit has judged for it.
+            found = self.index.private
+            if found is None:
+                found = self.index.private_among(self.cases.rows[panel.cases])
+            found = self.cache[panel.key, "private"] = found[self.targets_of(panel.columns)]
+        return found
+
     def updated(self, **changes: Any) -> Self:
         """Return the ensemble with changes that leave its panels, and so its caches, valid."""
         result = replace(self, **changes)
@@ -121,10 +170,10 @@ class Ensemble:
         return result
 
     def batches(
-        self, X: Array, gaps: Array, tasks: Array, most: int | None = None
+        self, X: Array, gaps: Array, tasks: Array, most: int | None = None, answered: Any = True
     ) -> Iterator[Batch]:
         """Yield encoded queries in batches, but for those of tasks that no panel answers for."""
-        for number, members in rows_by_code(self.homes[tasks]):
+        for number, members in rows_by_code(np.where(answered, self.homes[tasks], -1)):
             if number < 0:
                 continue
             panel = self.panels[number]

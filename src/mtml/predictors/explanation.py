@@ -30,44 +30,52 @@ def column_importances(model: Ensemble) -> Array:
 
 
 def explain(
-    model: Ensemble, batches: Iterable[Batch], names: list[Hashable], n_rows: int, n_columns: int
+    model: Ensemble,
+    batches: Iterable[Batch],
+    names: list[Hashable],
+    n_rows: int,
+    n_columns: int,
+    other_tasks: bool,
 ) -> pd.DataFrame:
     """Return a table of each query's weightiest training rows, and what they have in common."""
     index, form, variances = model.index, _metric(model), model.features.variances
     sources = sparse.csr_array(
         (np.ones(len(variances)), (np.arange(len(variances)), model.features.plain_sources))
     )
-    asked, ranks, rows = ([np.zeros(0, np.intp)] for _ in range(3))
-    weights, columns = [np.zeros(0)], []
+    lines = []
     for batch in batches:
-        influence = model.influence(batch)
-        # Rounding must not order rows that weigh the same.
-        best = np.argsort(-influence.round(12), axis=1, kind="stable")[:, :n_rows]
-        cases = model.panels[batch.panel].blocks[batch.block][best]
-        for place, (query, task) in enumerate(zip(batch.features[0], batch.tasks, strict=True)):
-            others = model.features.plain(
-                index.X[model.cases.rows[cases[place]]], model.cases.gaps[cases[place]]
-            )
-            own = (model.tasks_of(cases[place]) == task)[:, None]
-            scales = np.where(own, feature_weights(form, task), feature_weights(form, SHARED))
+        block = model.panels[batch.panel].blocks[batch.block]
+        queries = zip(
+            batch.asked, batch.features[0], batch.tasks, model.influence(batch), strict=True
+        )
+        for asked, query, task, weights in queries:
+            own = model.tasks_of(block) == task
+            borrowed = np.abs(weights[~own]).sum() / (np.abs(weights).sum() or 1)
+            listed = np.flatnonzero(own | other_tasks)
+            # Rounding must not order rows that weigh the same.
+            best = listed[np.argsort(-weights[listed].round(12), kind="stable")[:n_rows]]
+            rows = model.cases.rows[block[best]]
+            others = model.features.plain(index.X[rows], model.cases.gaps[block[best]])
+            scales = np.where(own[best, None], *(feature_weights(form, t) for t in (task, SHARED)))
             # How much nearer than a typical row each one is, column by column.
             likeness = (scales * (query**2 + variances - (others - query) ** 2)) @ sources
-            columns += [_leading(row, names, n_columns) for row in likeness]
-        asked.append(batch.asked.repeat(best.shape[1]))
-        ranks.append(np.tile(np.arange(best.shape[1]) + 1, len(best)))
-        rows.append(model.cases.rows[cases.ravel()])
-        weights.append(np.take_along_axis(influence, best, axis=1).ravel())
-    found = np.concatenate(rows)
-    table = {
-        "row": np.concatenate(asked),
-        "rank": np.concatenate(ranks),
-        "id": index.row_ids()[found],
-        "task": index.tasks[index.codes[found]],
-        "target": index.row_targets()[found],
-        "weight": np.concatenate(weights),
-        "columns": columns,
-    }
-    return pd.DataFrame(table).sort_values(["row", "rank"], ignore_index=True)
+            lines += [
+                (
+                    asked,
+                    rank + 1,
+                    row,
+                    weights[best[rank]],
+                    _leading(likeness[rank], names, n_columns),
+                    borrowed,
+                )
+                for rank, row in enumerate(rows)
+            ] or [(asked, 0, -1, np.nan, [], borrowed)]
+    table = pd.DataFrame(lines, columns=["row", "rank", "place", "weight", "columns", "borrowed"])
+    places = table.pop("place").to_numpy(np.intp)
+    for number, (name, values) in enumerate(index.described(places).items(), 2):
+        named = values if (places >= 0).all() else np.where(places < 0, np.array(None), values)
+        table.insert(number, name, named)
+    return table.sort_values(["row", "rank"], ignore_index=True)
 
 
 def _metric(model: Ensemble) -> MetricForm:

@@ -1,6 +1,6 @@
 """What the process sees of a table's encoded columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,7 +13,7 @@ from mtml.core.state import stored
 
 _LEVEL_SIZE = 1.4  # of a one-hot level or a gap, where a number has deviation 1
 _SOFT_LIMIT = 4.0  # deviations
-_KNOTS = 65
+_KNOTS, _KNOT_ROWS = 65, 4
 _WAVES = np.array([1.2, 0.6, 0.4, 0.3])  # the sizes of a rank and of its three faster cosines
 _MOST_DETAILED = 1000
 _NARROWEST_EMBEDDING = 32
@@ -47,7 +47,7 @@ class Features:
     detailed : ndarray
         The encoded features that have details.
     knots, ranks : ndarray of shape (detailed, knots)
-        Quantiles of each, and their mid-ranks from 0 to 1.
+        Points on the curve from each one's value to its mid-rank, from 0 to 1.
     angular : bool
         Whether the rows are embeddings.
     variances : ndarray of shape (plain,)
@@ -96,18 +96,26 @@ class Features:
         flagged = np.flatnonzero((rates > 0) & (rates < 1))
         varied = (kinds == NUMBER) & (np.count_nonzero(np.diff(knots), axis=1) > 1)
         detailed = np.flatnonzero(varied & (varied.sum() <= _MOST_DETAILED))
-        ranks = np.zeros((len(detailed), _KNOTS))
-        for row, values, feature in zip(ranks, knots[detailed], detailed, strict=True):
-            ends = (
-                np.searchsorted(ordered[:, feature], values, side) for side in ("left", "right")
-            )
-            row[:] = sum(ends) / (2 * counts[feature])
+        curves = [_rank_curve(ordered[: counts[it], it]) for it in detailed]
         parts = sources, kinds, centres, scales, flagged, rates[flagged]
-        rest = detailed, knots[detailed], ranks, angular
+        rest = detailed, *np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1), angular
         variances = cls(*parts, 1.0, *rest, np.ones(0)).plain(X, gaps).var(axis=0)
         if (total := variances.sum()) == 0:
             raise ValueError("There is nothing to learn from: all rows of X are equal.")
         return cls(*parts, float(total**-0.5), *rest, variances / total)
+
+    def without_values(self, erased: Array, kept: Array) -> Self:
+        """Return features without the knots at values that only the `erased` rows had."""
+        knots, ranks = self.knots.copy(), self.ranks.copy()
+        for values, heights, feature in zip(knots, ranks, self.detailed, strict=True):
+            gone = np.isin(values, erased[:, feature])
+            gone[gone] = ~np.isin(values[gone], kept[:, feature])
+            if gone.any():  # a knot that is given twice changes no curve
+                left = np.flatnonzero(~gone)
+                order = np.sort(np.resize(left, len(values)))
+                values[:], heights[:] = (values[order], heights[order]) if len(left) else (0, 0.5)
+        same = np.array_equal(knots, self.knots)
+        return self if same else replace(self, knots=knots, ranks=ranks)
 
     @cached_property
     def plain_sources(self) -> Array:
@@ -150,6 +158,18 @@ class Features:
         return np.concatenate(
             [halved, *(halved[..., self.detailed] * w**2 for w in _WAVES)], axis=-1
         )
+
+
+def _rank_curve(ordered: Array) -> Array:
+    """Return knots and their ranks. Each is a mean over several rows, and so no row's own value."""
+    ranks = (np.searchsorted(ordered, ordered) + np.searchsorted(ordered, ordered, "right")) / 2
+    count = np.clip(len(ordered) // _KNOT_ROWS, 1, _KNOTS)
+    starts = np.arange(count) * len(ordered) // count
+    sizes = np.diff(starts, append=len(ordered))
+    low = ordered[starts]  # measured from here, equal values have themselves as their mean
+    knots = low + np.add.reduceat(ordered - low.repeat(sizes), starts) / sizes
+    curve = np.array([knots, np.add.reduceat(ranks, starts) / sizes / len(ordered)])
+    return np.pad(curve, [(0, 0), (0, _KNOTS - count)], "edge")
 
 
 def directions(Z: Array) -> Array:

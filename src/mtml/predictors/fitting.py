@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from mtml.columns.encoder import TableEncoder, feature_layout, read
 from mtml.columns.findings import Finding, check_encoded
 from mtml.columns.wording import report
-from mtml.compute.arrays import Array, Table
+from mtml.compute.arrays import Array, Table, thinned
 from mtml.compute.threads import thread_budget
 from mtml.constraints.checks import read_task_weights
 from mtml.core.options import Seed, TaskWeight
@@ -22,13 +23,15 @@ from mtml.predictors.assembly import fit_ensemble, prepared
 from mtml.predictors.cases import Cases
 from mtml.predictors.confidence import Trust, Verdicts, learn_trust
 from mtml.predictors.ensemble import Ensemble
+from mtml.predictors.features import Features
 from mtml.predictors.inputs import Labelled, read_labelled
 from mtml.predictors.metric import exposed
+from mtml.predictors.repeats import find_subjects, join_units
 from mtml.predictors.solving import HeldOut
 from mtml.predictors.updates import UpdatableEnsemble
 
 _LISTED = 5  # the neighbours that `kneighbors` gives by default
-_LENDING = 0.25  # the share of the variance that tasks must have in common for a search to borrow
+_SCALING_ROWS = 20_000
 
 
 @with_options
@@ -67,17 +70,24 @@ class TableFit(UpdatableEnsemble):
         layout, shares = feature_layout(self.encoder_), self._shares(index)
         weights, keys = self._weights(index, rows.weights), rows.group_keys(groups)
         shared = rows.weights * weights[index.codes]
-        cases = Cases.of(features, gaps, index.codes, index.targets, shared, keys, layout[0])
-        weights = np.append(weights, shared.mean()) * len(cases) / shared.sum()
+        found = [codes for _, codes in find_subjects(table, index.ids, index.codes)]
+        subjects = reduce(join_units, found) if found else None
+        cases, originals = Cases.of(
+            features, gaps, index.codes, index.targets, shared, keys, subjects, layout[0]
+        )
+        sample = cases.rows[thinned(originals, _SCALING_ROWS)]
+        scaling = Features.learn(features[sample], gaps[sample], *layout)
+        model = Ensemble(index, cases, scaling, [], 1.0, [], np.zeros(0))
+        weights = np.append(weights, shared.mean()) / shared.mean()
         self._task_weights, self._weight_scale = weights, rows.scale or 1.0
 
         learner = prepared(self.metric, len(index.tasks), self.random_state, self.n_jobs)
         with thread_budget(self.n_jobs), progress("Fitting", 2, self.verbose) as tick:
-            model, learned, scores = fit_ensemble(index, cases, layout, learner, shares, tick)
+            model, learned, scores = fit_ensemble(model, originals, learner, shares, tick)
             self._calibration = self._calibrate(model, scores)
             self._trust = self._learn_trust(model, scores, self._calibration[0])
 
-        borrows = np.full(len(index.tasks), shares and self._searches_others(model))
+        borrows = np.full(len(index.tasks), shares and len(index.tasks) > 1)
         index = replace(index, borrows=borrows, labels_agree=shares, isolated=not shares)
         self._ensemble = model.updated(index=index)
         encoded = self.encoder_.get_feature_names_out().tolist() if self._columns else None
@@ -113,12 +123,6 @@ class TableFit(UpdatableEnsemble):
         """Return what the weights of each task's rows are multiplied by."""
         by_task = read_task_weights(self.task_weight, index.tasks)
         return 1 / np.bincount(index.codes, by_row) if by_task is None else by_task
-
-    def _searches_others(self, model: Ensemble) -> bool:
-        """Say whether `kneighbors` should offer the rows of other tasks, where it may."""
-        kernel = model.members[0].kernel
-        lends = kernel.shared[:2].sum() > _LENDING * (kernel.shared + kernel.own)[:2].sum()
-        return len(model.index.tasks) > 1 and bool(lends or self.borrow_neighbors != "auto")
 
     def _learn_trust(
         self, model: Ensemble, scores: list[list[HeldOut]], calibration: Array

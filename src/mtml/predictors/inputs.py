@@ -34,8 +34,13 @@ class Labelled(NamedTuple):
         if groups is None:
             return None
         names, codes = encode(groups, "groups", self.n_given)
-        texts = np.array([without_point_zero(str(name)) for name in names.tolist()], object)
-        return pd.util.hash_array(texts).view(np.int64)[codes[self.positions]]
+        return hashed(names)[codes[self.positions]]
+
+
+def hashed(names: Array) -> Array:
+    """Return a key for each name, whether it is typed as text or as a number."""
+    texts = np.array([without_point_zero(str(name)) for name in names.tolist()], object)
+    return pd.util.hash_array(texts).view(np.int64)
 
 
 def read_labelled(y: Any, sample_weight: Any, n_rows: int, model: str) -> Labelled:

@@ -55,12 +55,12 @@ class Learned(NamedTuple):
     scales: Array  # what the features were multiplied by for the learner
 
 
-def learn_members(model: Ensemble, learner: Learner | None, shares: bool) -> Learned:
-    """Learn members for an ensemble that has none yet. A learner that is given gets fitted."""
+def learn_members(model: Ensemble, known: Array, learner: Learner | None, shares: bool) -> Learned:
+    """Learn members from the labels of the `known` cases. A learner that is given gets fitted."""
     features, n_tasks = model.features, len(model.index.tasks)
     if features.angular:
-        return _learn_angular(model, learner, shares)
-    plain, detailed, scale = _blocks(model, shares)
+        return _learn_angular(model, known, learner, shares)
+    plain, detailed, scale = _blocks(model, known, shares)
     weighs = learner is None or capabilities(learner).learns
     start = first_guess(n_tasks, len(features.plain_sources), shares)
     steps = _WEIGHING_STEPS * (2 if model.index.labels is None else 1)
@@ -71,7 +71,7 @@ def learn_members(model: Ensemble, learner: Learner | None, shares: bool) -> Lea
     found = maximize(detailed, Settings(kernel._replace(shape=ROUGH), traces), None, _SETTING_STEPS)
     rough = Member(found.kernel, _same_for_all(traces[-1], n_tasks), detailed=True)
 
-    cases, Z = _sample(model)
+    cases, Z = _sample(model, known)
     damped = weights[-1] ** _LOCAL_POWER
     directions = _directions(model, learner, cases, Z, np.sqrt(damped), shares)
     if directions is None or not weighs:
@@ -87,13 +87,13 @@ def learn_members(model: Ensemble, learner: Learner | None, shares: bool) -> Lea
         rate=_LOCAL_RATE * kernel.rate,
     )
     shown = add_forms([smooth.form, form], np.full((n_tasks + 1, 2), 0.5))
-    members = [smooth, rough, Member(kernel, form, calibrates=False)]
+    members = [smooth, rough, Member(kernel, form)]
     return Learned(members, scale, shown, features, np.sqrt(damped))
 
 
-def _learn_angular(model: Ensemble, learner: Learner | None, shares: bool) -> Learned:
+def _learn_angular(model: Ensemble, known: Array, learner: Learner | None, shares: bool) -> Learned:
     """Learn a process on embeddings' directions, and a second on a given learner's metric."""
-    features, n_tasks, (cases, Z) = model.features, len(model.index.tasks), _sample(model)
+    features, n_tasks, (cases, Z) = model.features, len(model.index.tasks), _sample(model, known)
     ones, has_classes = np.ones(Z.shape[1]), model.index.labels is not None
     shown = even = _same_for_all(ones, n_tasks)
     if learner is None and has_classes:
@@ -101,7 +101,7 @@ def _learn_angular(model: Ensemble, learner: Learner | None, shares: bool) -> Le
         if whitener is not None:
             features = replace(features, whitener=whitener)
             shown = MetricForm.from_factors([whitener[:0]] * n_tasks, whitener)
-    _, detailed, scale = _blocks(replace(model, features=features), shares)
+    _, detailed, scale = _blocks(replace(model, features=features), known, shares)
     kernel, weights = first_guess(n_tasks, len(ones), shares, GAUSSIAN)
     # Typical settings classify better than learned ones, but cannot say how much tasks share.
     if not has_classes or (shares and n_tasks > 1):
@@ -111,15 +111,14 @@ def _learn_angular(model: Ensemble, learner: Learner | None, shares: bool) -> Le
         found = _directions(model, learner, cases, Z, ones, shares)
         if found is not None and capabilities(learner).learns:
             form = add_forms([even, found], np.full((n_tasks + 1, 2), 0.5))
-            members.append(Member(kernel, form, detailed=True, calibrates=False))
+            members.append(Member(kernel, form, detailed=True))
     return Learned(members, scale, shown, features, ones)
 
 
-def _sample(model: Ensemble) -> tuple[Array, Array]:
+def _sample(model: Ensemble, known: Array) -> tuple[Array, Array]:
     """Return cases that stand for all, with some of every task, and their plain features."""
-    everything = np.arange(len(model.cases))
-    firsts = np.unique(model.tasks_of(everything), return_index=True)[1]
-    cases = np.union1d(thinned(everything, _LEARNER_ROWS), firsts)
+    firsts = np.unique(model.tasks_of(np.arange(len(model.cases))), return_index=True)[1]
+    cases = np.union1d(thinned(known, _LEARNER_ROWS), firsts)
     X = model.index.X[model.cases.rows[cases]]
     return cases, model.features.plain(X, model.cases.gaps[cases])
 
@@ -128,7 +127,7 @@ def _same_for_all(weights: Array, n_tasks: int) -> MetricForm:
     return MetricForm.from_diagonals(weights[None].repeat(2, axis=0)).select([SHARED] * n_tasks)
 
 
-def _blocks(model: Ensemble, shares: bool) -> tuple[list[Block], list[Block], float]:
+def _blocks(model: Ensemble, known: Array, shares: bool) -> tuple[list[Block], list[Block], float]:
     """Return the blocks to score, with plain and with detailed features, and the targets' scale."""
     everything = np.arange(len(model.cases))
     tasks = model.tasks_of(everything)
@@ -136,7 +135,9 @@ def _blocks(model: Ensemble, shares: bool) -> tuple[list[Block], list[Block], fl
     outlines = [model.outline(cases) for cases in circles]
     varied = np.array([np.ptp(model.targets_of(cases)) > 0 for cases in circles])
     circle = 0 * tasks if shares else np.unique(tasks, return_inverse=True)[1]
-    scored = everything[varied[circle]]  # where all targets are equal, noise would seem to be zero
+    scored = known[
+        varied[circle[known]]
+    ]  # where all targets are equal, noise would seem to be zero
     parts = []
     for rows in scored_blocks(tasks[scored]):
         cases = scored[rows]
@@ -173,6 +174,8 @@ def _directions(
     index, y, tasks = model.index, model.targets_of(cases), model.tasks_of(cases)
     target = Numbers(y) if index.labels is None else Classes(y)
     problem = Problem.build(Z * scales, index.tasks, tasks, np.ones(len(index.tasks)), target)
+    if len(cases) < len(model.cases) and not informative_tasks(problem).any():
+        return None  # half of a few rows
     if learner is not None:
         width = len(model.features.sources)  # a user's learner must be linear in the user's columns
         groups = None if model.cases.groups is None else model.cases.groups[cases]

@@ -18,9 +18,8 @@ from mtml.gp.posterior import Solution
 class Member(NamedTuple):
     """One process of the ensemble.
 
-    `detailed` says whether its metric is over the detailed features. One whose metric has a free
-    choice of directions has seen too much of the labels to give honest held-out scores, so it
-    takes no part in calibration.
+    `detailed` says whether its metric is over the detailed features. Only one that
+    `calibrates` counts in held-out scores and deviations.
     """
 
     kernel: Kernel

@@ -5,7 +5,7 @@ common. They belong to no task and to no block.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from mtml.neighbors.index import NeighborIndex
 from mtml.predictors.cases import Cases
 from mtml.predictors.ensemble import Ensemble
 from mtml.predictors.panel import Panel
+from mtml.predictors.repeats import find_subjects, join_units
 from mtml.predictors.solving import HeldOut, finish_lenders, finish_others, lend, scores_of, solve
 
 
@@ -53,8 +54,10 @@ def anchors_of(model: Ensemble, count: int) -> Ensemble:
     inducing = np.random.default_rng(0).permutation(everything)[: count * shares]
     cases = np.append(inducing, columns)
     rows, places = model.cases.rows[cases], np.arange(len(cases))
+    private = index.private_among(model.cases.rows) if shares and index.labels is not None else None
     index = _with_rows(
-        replace(index, borrows=0 * index.borrows > 0), index.X[rows], np.full(len(rows), SHARED),
+        replace(index, borrows=0 * index.borrows > 0, private=private), index.X[rows],
+        np.full(len(rows), SHARED),
         index.targets[rows], index.row_ids()[rows], index.row_positions()[rows],
     )  # fmt: skip
     ones, alone = np.ones(len(rows)), len(index.tasks) == 1
@@ -67,8 +70,9 @@ def anchors_of(model: Ensemble, count: int) -> Ensemble:
 
 def lay_out_part(anchors: Ensemble, rows: Rows, share: float) -> Ensemble:
     """Return the part of some rows, which are this share of all, with no solutions yet."""
-    cases = Cases.of(*rows[:6], anchors.features.sources)
-    unit = rows.weights.max() / cases.shares.max()  # undoes the scaling to this part's mean
+    subjects = next((codes for _, codes in find_subjects(None, rows.ids, rows.tasks)), None)
+    cases, _ = Cases.of(*rows[:6], subjects, anchors.features.sources)
+    unit = rows.weights.mean()  # undoes the scaling to this part's mean
     cases = replace(cases, weights=cases.weights * unit, shares=cases.shares * unit)
     own, held = np.arange(len(cases)), anchors.index
     index = _with_rows(
@@ -133,18 +137,20 @@ def join_parts(anchors: Ensemble, parts: list[Ensemble]) -> Ensemble:
 
     columns = zip(*((it.X, it.codes, it.targets, it.row_ids()) for it in indexes), strict=True)
     X, codes, targets, ids = (by_row(list(arrays)) for arrays in columns)
-    index = _with_rows(anchors.index, X, codes, targets, ids, positions[order])
+    index = _with_rows(
+        replace(anchors.index, private=None), X, codes, targets, ids, positions[order]
+    )
     row_starts = np.cumsum([0, *(len(it.codes) - n_anchors for it in indexes)])
     starts = np.cumsum([0, *(len(part.cases) - n_anchors for part in parts)])
     each = [(part.cases, row_starts[i], starts[i]) for i, part in enumerate(parts)]
-    keys = None
-    if parts[0].cases.groups is not None:
-        keys = by_case([cast(Array, it.group_keys) for it, _, _ in each])
+    keys = groups = None
+    if any(it.groups is not None for it, _, _ in each):
+        keys, groups = _joined_groups([it for it, _, _ in each], n_anchors)
     cases = Cases(
         places[by_case([it.rows + start for it, start, _ in each])],
         by_case([it.gaps for it, _, _ in each]),
         by_case([it.weights for it, _, _ in each]),
-        None if keys is None else ranks_of(keys),
+        groups,
         keys,
         by_row([np.where(it.owners < 0, -1, it.owners + start) for it, _, start in each]),
         by_row([it.shares for it, _, _ in each]),
@@ -165,6 +171,17 @@ def join_parts(anchors: Ensemble, parts: list[Ensemble]) -> Ensemble:
             for it in part.panels
         ]  # fmt: skip
     return replace(anchors, index=index, cases=cases, panels=panels, homes=homes)
+
+
+def _joined_groups(parts: list[Cases], n_anchors: int) -> tuple[Array, Array]:
+    """Return the keys and codes of all parts' groups. Only one with a key can span parts."""
+    keys, codes = [], []
+    for number, part in enumerate(parts):
+        own = np.arange(len(part) - n_anchors)
+        keys.append(0 * own if part.group_keys is None else part.group_keys[own])
+        codes.append((own if part.groups is None else part.groups[own]) * len(parts) + number)
+    every, local = np.concatenate(keys), ranks_of(np.concatenate(codes))
+    return every, join_units(local, np.where(every == 0, local + len(every), ranks_of(every)))
 
 
 def _common_panel(common: Panel, panels: list[Panel], starts: Array, moved: Array) -> Panel:

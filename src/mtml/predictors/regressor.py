@@ -99,11 +99,10 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         LEVEL.check("level", level)
         model, answered, batches = self._ask(X, tasks)
         known, new = (reach(reaches, level) for reaches in self._calibration)
-        sizes = np.bincount(model.index.codes + 1, minlength=len(model.index.tasks) + 2)[1:]
         ends = np.tile([-np.inf, np.inf], (len(answered), 1))
 
         def answer(batch: Batch) -> None:
-            half = model.deviation(batch) * np.where(sizes[batch.tasks], known, new)
+            half = model.deviation(batch) * (new + (known - new) * model.familiarity(batch.tasks))
             ends[batch.asked] = model.mean(batch) + np.c_[-half, half]
 
         self._for_each(answer, batches)
@@ -133,8 +132,7 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         if Ranges(known[:, None], ["y"]).check(y[:, None], np.full(len(y), -1), self.tasks_):
             warn(
                 f"The new targets lie far outside the model's: they are from {figure(y.min())} to "
-                f"{figure(y.max())}, and it holds values from {figure(known.min())} to "
-                f"{figure(known.max())}. Check their units, and any code for a missing value.",
+                f"{figure(y.max())}. Check their units, and any code for a missing value.",
                 DataWarning,
             )
         return y

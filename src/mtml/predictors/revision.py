@@ -9,6 +9,7 @@ from mtml.core.tasks import SHARED
 from mtml.neighbors.index import NeighborIndex
 from mtml.predictors.cases import Cases
 from mtml.predictors.ensemble import Ensemble
+from mtml.predictors.features import Features
 from mtml.predictors.panel import Panel
 from mtml.predictors.patching import patched
 from mtml.predictors.solving import HeldOut, solve
@@ -29,6 +30,20 @@ def without_empty_task(model: Ensemble, task: int) -> Ensemble:
     members = [member.without_task(task) for member in model.members]
     index, homes = model.index.without_task(task), np.delete(model.homes, task)
     return replace(model, index=index, members=members, homes=homes)
+
+
+def with_features(model: Ensemble, features: Features) -> Ensemble:
+    """Return the ensemble with slightly other features. Each block is solved when it is asked."""
+    panels = [
+        replace(
+            panel,
+            solutions=[
+                it._replace(coefficients=[None] * len(panel.blocks)) for it in panel.solutions
+            ],
+        )
+        for panel in model.panels
+    ]
+    return replace(model, features=features, panels=panels)
 
 
 def with_cases(

@@ -9,8 +9,8 @@ import pandas as pd
 
 from mtml.columns.table import as_pandas
 from mtml.compute.arrays import Array, Table, blocks, rows_by_code
-from mtml.compute.partitions import is_partitioned, map_partitions, map_pieces
-from mtml.compute.shards import Shards, constant, lazily
+from mtml.compute.partitions import is_partitioned, map_partitions
+from mtml.compute.shards import Shards
 from mtml.core.inputs import take_rows
 from mtml.core.snapshots import Method, snapshot
 from mtml.core.state import require_fitted
@@ -50,24 +50,21 @@ class Router(UpdatableEnsemble):
         self, query: Callable[..., Any], X: Any, args: Any, tasks: Any, options: dict[str, Any]
     ) -> Any:
         name, parts = query.__name__, self._parts
-        if is_lazy := name in ("predict", "predict_proba") and is_partitioned(X):
+        if name in ("predict", "predict_proba") and is_partitioned(X):
             require_fitted(self)
             kind = self._answer_type(name, options.get("min_confidence", 0))
-        if parts is None and is_lazy:
             return map_partitions(self, name, X, tasks, *kind, **options)
         if parts is None:
             return query(self, X, *args, tasks=tasks, **options)
         if X is None:
             self._require_rows(f"{name} with no X")
-        if name == "kneighbors" and self._ensemble.panels and SHARED in self._encode(X, tasks)[2]:
-            self._require_rows("kneighbors for an unseen task")
+        if name.endswith("neighbors") and options.get("other_tasks"):
+            self._require_rows(f"{name} with other_tasks")
         light, ensembles = snapshot(self), parts.ensembles
         light._parts = None  # noqa: SLF001
         split = partial(light._split, parts._replace(ensembles=None))  # noqa: SLF001
         answer = partial(light._answer, name, args, options)  # noqa: SLF001
-        if is_lazy:
-            sent = constant(split), constant(answer)
-            return map_pieces(partial(_lazy_answer, ensembles, *sent), X, tasks, *kind)
+        ensembles.require_workers()
         self._refuse_partitions(X)
         pieces = split(X, tasks)
         # `pick` would issue each warning only once in the model's life.
@@ -98,24 +95,6 @@ class Router(UpdatableEnsemble):
         model = snapshot(self)
         model._ensemble, model._index = part, part.index  # noqa: SLF001
         return getattr(model, method)(piece.X, *args, tasks=piece.tasks, **options)
-
-
-def _lazy_answer(ensembles: Shards[Ensemble], split: Any, answer: Any, X: Any, tasks: Any) -> Any:
-    """Return one partition's answers. The shards aside, all that it takes and gives is delayed."""
-    pieces = lazily(_split_partition, split, X, tasks)
-    answers = (
-        ensembles.later(home, _answer_piece, answer, lazily(dict.get, pieces, home))
-        for home in range(len(ensembles))
-    )
-    return lazily(_joined, pieces, *answers)
-
-
-def _split_partition(split: Callable[..., Any], X: Table, tasks: Any) -> Any:
-    return split(X, tasks) if len(X) else {}
-
-
-def _answer_piece(part: Ensemble, answer: Callable[..., Any], piece: Piece | None) -> Any:
-    return None if piece is None else answer(part, piece)
 
 
 def _joined(pieces: dict[int, Piece], *answers: Any) -> Any:

@@ -28,7 +28,7 @@ from mtml.predictors.inputs import read_labelled
 from mtml.predictors.parts import Parts, Rows, anchors_of, lay_out_part, solve_part, sums_of
 
 _SPREAD_ROWS = 2500  # of the sample, over all tasks alike
-_CLOSE_ROWS, _CLOSE_TO_EACH = 3600, 200  # and from the first tasks, to show how tasks differ
+_CLOSE_ROWS, _CLOSE_TO_EACH = 3600, (30, 200)  # and from some tasks, to show how tasks differ
 _CALIBRATING_SHARDS = 8
 
 
@@ -44,9 +44,11 @@ class ShardedFit(TableFit):
         extras = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
         with progress("Fitting on shards", 4, self.verbose) as tick:
             shards, names, sizes, bounds = by_task(X, y, tasks, self.task_column, extras)
-            close = np.minimum(sizes, _CLOSE_TO_EACH)
+            close = np.minimum(sizes, np.clip(_CLOSE_ROWS // len(sizes), *_CLOSE_TO_EACH))
+            turns = np.argsort(scramble(np.arange(len(sizes))))
             quotas = np.ceil(sizes * _SPREAD_ROWS / sizes.sum()).astype(int).clip(min=2)
-            quotas = np.where(np.cumsum(close) <= _CLOSE_ROWS, np.maximum(close, quotas), quotas)
+            chosen = turns[np.cumsum(close[turns]) <= _CLOSE_ROWS]
+            quotas[chosen] = np.maximum(close, quotas)[chosen]
             has_classes = is_classifier(self)
             samples, totals = zip(*shards.gather(_sample, quotas, has_classes), strict=True)
             tick()
@@ -66,8 +68,8 @@ class ShardedFit(TableFit):
             # Kept without the fit's warnings, which every query would otherwise issue again.
             ensembles = Shards.persist(lazily(itemgetter(0), it) for it in solved.delayed())
             centres = solved.gather(itemgetter(1))
-            chosen = solved.pick(thinned(np.arange(len(solved)), _CALIBRATING_SHARDS).tolist())
-            calibrations, trusts = zip(*chosen.gather(itemgetter(2, 3)), strict=True)
+            judges = solved.pick(thinned(np.arange(len(solved)), _CALIBRATING_SHARDS).tolist())
+            calibrations, trusts = zip(*judges.gather(itemgetter(2, 3)), strict=True)
             ensembles.gather(bool)  # so that the fit has ended when it returns
             tick()
         self._calibration = [self._pooled_calibration(calibrations), self._calibration[1]]

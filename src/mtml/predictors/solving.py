@@ -171,5 +171,5 @@ def unit_totals(values: Array, units: Array | None) -> Array:
 
 def _schemes(model: Ensemble, panel: Panel, cases: Array) -> list[Array | None]:
     """Return the units to hold out: groups, or None for single cases; and then tasks."""
-    groups = None if model.cases.groups is None else model.cases.groups[cases]
+    groups = None if model.units is None else model.units[cases]
     return [groups] if panel.alone else [groups, model.tasks_of(cases)]

@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mtml.columns.encoder import number_columns, read
+from mtml.columns.encoder import number_columns, read, without_unused_levels
 from mtml.columns.ranges import Ranges
 from mtml.compute.arrays import Array, Table
 from mtml.compute.threads import thread_budget
+from mtml.core.estimator import forget_name, with_columns_renamed
 from mtml.core.inputs import take_rows
 from mtml.core.snapshots import atomic_update
 from mtml.learners.bayesian.forgetting import without_rows
@@ -16,10 +17,10 @@ from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import TrainingRows
 from mtml.predictors.cases import Cases
 from mtml.predictors.ensemble import Ensemble
-from mtml.predictors.inputs import read_labelled
+from mtml.predictors.inputs import hashed, read_labelled
 from mtml.predictors.metric import with_task, without_task
 from mtml.predictors.parts import Parts, join_parts
-from mtml.predictors.revision import with_cases, with_empty_task, without_empty_task
+from mtml.predictors.revision import with_cases, with_empty_task, with_features, without_empty_task
 from mtml.predictors.tables import TableSearch
 
 
@@ -57,6 +58,7 @@ class UpdatableEnsemble(TableSearch):
         tasks: Any = None,
         groups: Any = None,
         ids: Any = None,
+        replace: str | bool = "auto",
     ) -> Self:
         """Add labelled rows to tasks that the model has. They count at once; the metric stays.
 
@@ -65,8 +67,10 @@ class UpdatableEnsemble(TableSearch):
         X, y, sample_weight, tasks, groups
             As for `fit`. A class may be new. Without weights, each row counts as a typical one.
         ids : array-like of shape (n_rows,), optional
-            A row replaces those of its task that have its id. By default, ids count on from the
-            last position that was given out.
+            By default, ids count on from the last position that was given out.
+        replace : "auto" or bool, default="auto"
+            Whether a row takes the place of those in its task that have its id. With "auto" it
+            does if each id names one row, and not if ids recur, as a patient's does over visits.
 
         Returns
         -------
@@ -75,7 +79,7 @@ class UpdatableEnsemble(TableSearch):
         self._require_rows("add_rows")
         table, tasks = self._rows(X, tasks)
         codes = self._known_codes(tasks, len(table), " Add it with add_task.")
-        self._add(table, codes, y, sample_weight, groups, ids)
+        self._add(table, codes, y, sample_weight, groups, ids, replace)
         return self
 
     @atomic_update
@@ -137,10 +141,20 @@ class UpdatableEnsemble(TableSearch):
         self.metric_ = without_task(self.metric_, self.tasks_.tolist()[code])
         self._ensemble = without_empty_task(self._ensemble, code)
         self._task_weights = np.delete(self._task_weights, code)
+        forget_name(self, task)
         self._restored()
         return self
 
-    def _add(self, table: Table, codes: Array, y: Any, weights: Any, groups: Any, ids: Any) -> None:
+    def _add(
+        self,
+        table: Table,
+        codes: Array,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        ids: Any,
+        replace: str | bool = False,
+    ) -> None:
         model, index = self._ensemble, self._ensemble.index
         if groups is not None and model.cases.groups is None:
             raise ValueError("Got groups=, but the model was fitted without them. Refit it.")
@@ -149,7 +163,10 @@ class UpdatableEnsemble(TableSearch):
         features, gaps = read(self.encoder_, table)
         codes, ids = codes[rows.positions], rows.take(ids, "ids")
         scale = 1 if rows.scale is None else rows.scale / self._weight_scale
-        gone = index.rows_replaced(ids, codes, index.n_given + rows.positions)
+        keys = model.cases.group_keys
+        if replace == "auto" and keys is not None and ids is not None:
+            replace = False if np.isin(hashed(ids), keys).any() else "auto"  # ids that name groups
+        gone = index.rows_replaced(ids, codes, index.n_given + rows.positions, replace)
         cases, moved = model.cases.without_rows(gone)
         cases = cases.with_rows(
             gaps, scale * rows.weights * self._task_weights[codes], rows.group_keys(groups)
@@ -169,10 +186,28 @@ class UpdatableEnsemble(TableSearch):
     def _keep(self, index: NeighborIndex, cases: Cases, moved: Array, removed: Array) -> None:
         if self._index.taught(removed):
             self.metric_ = without_rows(self.metric_)
+        if len(removed):
+            self._forget_values(index, removed)
         with thread_budget(self.n_jobs):
             insist = self.borrow_neighbors != "auto"
             self._ensemble = with_cases(self._ensemble, index, cases, moved, insist)
         self._restored()
+
+    def _forget_values(self, index: NeighborIndex, removed: Array) -> None:
+        """Erase the words and numbers that only the removed rows had, from all that was fitted."""
+        model = self._ensemble
+        self.encoder_, names = without_unused_levels(self.encoder_, index.X)
+        if names:
+            self.columns, self.metric_ = (
+                self.encoder_.columns,
+                with_columns_renamed(self.metric_, names),
+            )
+        features = model.features.without_values(model.index.X[removed], index.X)
+        if features is not model.features:
+            self._ensemble = with_features(model, features)
+        if index.classes is not None:
+            for name in set(model.index.row_targets()[removed].tolist()) - set(index.classes):
+                forget_name(self, name, options=("class_weight",))
 
     def _new_targets(self, y: Array, positions: Array) -> Array:
         """Check the targets of more rows."""

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 
-from mtml.columns.encoder import TableEncoder, feature_layout
+from mtml.columns.encoder import TableEncoder, feature_layout, read
 from mtml.columns.findings import Finding, check_predictions, check_table
 from mtml.columns.table import as_pandas
 from mtml.columns.targets import is_measurement
@@ -234,7 +234,7 @@ def _compare_models(
     encoder = TableEncoder(**stated).fit(table)
     groups = None if run.groups is None else encode(run.groups, "groups", len(X))[1][rows.positions]
     strata = ranks_of(y) * _BINS // len(np.unique(y)) if numbers else y
-    problem = Problem.build(encoder.transform(table), names, codes, None, Classes(strata), groups)
+    problem = Problem.build(read(encoder, table)[0], names, codes, None, Classes(strata), groups)
     problem, repeats, asides = _with_repeats(
         problem.canonical(), feature_layout(encoder)[0], table, rows.take(run.ids, "ids"), y
     )

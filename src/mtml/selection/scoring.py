@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, roc_auc_score
 
 from mtml.compute.arrays import Array, Matrix, Table, blocks, rows_by_code
 from mtml.core.inputs import count_rows, split_task_column, take_rows
@@ -40,7 +40,7 @@ class TaskScorer:
     scoring: Any
     task_column: str | int | None
 
-    def __call__(self, estimator: Any, X: Table, y: Any) -> float:
+    def __call__(self, estimator: Any, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Return the mean over the tasks in X."""
         column = (
             getattr(estimator, "task_column", None)
@@ -51,16 +51,26 @@ class TaskScorer:
             raise ValueError("The scorer needs task_column=, on itself or on the model.")
         y = as_vector(y, "y", count_rows(X))
         tasks = encode(split_task_column(X, column)[1], "tasks", len(y))[1]
+        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
         scores = [
-            self._score(estimator, take_rows(X, rows), y[rows]) for _, rows in rows_by_code(tasks)
+            self._score(estimator, take_rows(X, rows), y[rows], weights[rows])
+            for _, rows in rows_by_code(tasks)
         ]
         if all(score is None for score in scores):
             raise ValueError("roc_auc needs a task with two classes among the scored rows.")
         return float(np.mean([score for score in scores if score is not None]))
 
-    def _score(self, estimator: Any, X: Table, y: Array) -> float | None:
+    def _accept_sample_weight(self) -> bool:  # scikit-learn asks this of each of several scorers
+        return True
+
+    def _score(self, estimator: Any, X: Table, y: Array, weights: Array) -> float | None:
+        if self.scoring == "neg_log_loss":  # scikit-learn's own fails where a task lacks a class
+            truth = y[:, None] == np.asarray(estimator.classes_, object)
+            chances = (estimator.predict_proba(X) * truth).sum(axis=1)
+            return float(np.average(np.log(chances.clip(min=1e-15)), weights=weights))
         if self.scoring != "roc_auc":
-            return float(check_scoring(scoring=self.scoring)(estimator, X, y))
+            weighted = {"sample_weight": weights} if np.ptp(weights) else {}
+            return float(check_scoring(scoring=self.scoring)(estimator, X, y, **weighted))
         classes, labels = encode(y, "y", len(y))
         if len(classes) == 1:
             return None
@@ -72,6 +82,12 @@ class TaskScorer:
             own = estimator.predict_proba(rows)[:, columns] * (columns != SHARED)
             parts.append(sparse.csr_array(own))
         shares = sparse.vstack(parts)
+        if np.ptp(weights):
+            areas = (
+                roc_auc_score(labels == i, shares[:, [i]].toarray(), sample_weight=weights)
+                for i in range(len(classes))
+            )
+            return float(np.mean([*areas]))
         return float(class_balance(labels) @ placements(shares, labels))
 
 

@@ -15,6 +15,7 @@ from mtml.constraints.checks import read_task_weights
 from mtml.core.estimator import TASK_ATTRIBUTES, TASK_OPTIONS, TaskEstimator, fill_docstring
 from mtml.core.inputs import read_features, split_task_column
 from mtml.core.options import Seed, TaskWeight, make_generator
+from mtml.core.snapshots import atomic_update
 from mtml.core.state import with_options
 from mtml.core.tasks import SHARED, encode, look_up, read_tasks, with_name
 from mtml.core.text import quote
@@ -103,6 +104,7 @@ class MultitaskAdapter(TaskEstimator):
             self._fit = self._train(queries, documents, names, codes, weights, groups, None)
         return self
 
+    @atomic_update
     def add_task(
         self, queries: Table = None, documents: Table = None, *, task: Hashable, groups: Any = None
     ) -> Self:
@@ -134,6 +136,7 @@ class MultitaskAdapter(TaskEstimator):
             self._fit = replace(fit, names=names, tasks=(*fit.tasks, added))
         return self
 
+    @atomic_update
     def remove_task(self, task: Hashable) -> Self:
         """Drop a task's name, means, own map and scores. No other task changes, bit for bit.
 

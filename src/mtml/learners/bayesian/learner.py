@@ -29,6 +29,7 @@ from mtml.constraints.problem import Problem
 from mtml.core.fit import Fit
 from mtml.core.form import MetricForm, TaskMetric
 from mtml.core.options import NONE, POSITIVE, Seed, make_generator, one_of
+from mtml.core.snapshots import atomic_update
 from mtml.core.state import with_options
 from mtml.core.tasks import SHARED, codes_in
 from mtml.fitting.coordinates import centred_blocks
@@ -240,6 +241,7 @@ class BayesianMultitaskMetric(PosteriorQueries):
         train(self, X, None, tasks, constraints, descriptors=task_descriptors)
         return self
 
+    @atomic_update
     def add_constraints(
         self,
         X: Table,

@@ -31,6 +31,7 @@ def render_report(
     notes: Sequence[str] = (),
     ids: Any = None,
     groups: Any = None,
+    examples: bool = False,
 ) -> str:
     """Return a page on a comparison, for a reader who does not know mtml.
 
@@ -48,11 +49,13 @@ def render_report(
         Sentences on how the table was read.
     ids, groups : array-like of shape (n_rows,), optional
         As for `fit`. A row is never explained by another with its id, or in its group.
+    examples : bool, default=False
+        Explain a few predictions. The page then shows rows of the table, with their ids.
 
     Returns
     -------
     str
-        HTML that loads nothing and runs nothing. It may show a few rows of the table.
+        HTML that loads nothing and runs nothing.
     """
     subject = "Predicting " + (
         "the label" if comparison.outcome is None else f"“{comparison.outcome}”"
@@ -66,7 +69,7 @@ def render_report(
         tasks_section(comparison),
     ]
     if isinstance(model, AutoPredictor):
-        parts += _model_sections(comparison, model, X, y, tasks, ids, groups)
+        parts += _model_sections(comparison, model, X, y, tasks, ids, groups, examples)
         notes = [*notes, *model.notes_]
     else:
         parts += metric_sections(comparison, model, X, y, tasks)
@@ -133,6 +136,7 @@ def _model_sections(
     tasks: Any,
     ids: Any,
     groups: Any,
+    examples: bool,
 ) -> list[str]:
     held_out, table = comparison.predictions, as_pandas(X)
     if held_out is None:
@@ -147,9 +151,11 @@ def _model_sections(
             "by may be chance. They are not shown."
         )
         return [*parts, section("Columns that matter", paragraph(reason))]
+    if not examples:
+        return [*parts, columns_section(model)]
     size = len(table)
     y, tasks = as_vector(y, "y", size), as_vector(tasks, "tasks", size)
     ids = None if ids is None else as_vector(ids, "ids", size)
     groups = None if groups is None else as_vector(groups, "groups", size)
-    examples = examples_section(held_out, model, table, y, tasks, ids, groups)
-    return [*parts, columns_section(model), examples]
+    explained = examples_section(held_out, model, table, y, tasks, ids, groups)
+    return [*parts, columns_section(model), explained]

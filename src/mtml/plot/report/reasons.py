@@ -128,7 +128,7 @@ def _example(
             f"It predicts {number(guess)}, with a 90% interval of {low} to {high}. "
             f"The outcome was {number(y[row])}."
         )
-    lines = model.explain(query, _SHOWN_ROWS, tasks=task)
+    lines = model.explain(query, _SHOWN_ROWS, tasks=task, other_tasks=True)
     alike = pd.Series([name for names in lines["columns"] for name in names], dtype=object)
     columns = alike.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
     columns = columns[:_SHOWN_COLUMNS].tolist()
