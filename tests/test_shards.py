@@ -182,7 +182,13 @@ def test_bad_input_is_named():
     for message, options, *arguments in [
         ("162 rows but y has 161", {}, lazy, da.from_array(y[1:]), tasks),
         ("162 rows but tasks has 161", {}, lazy, y, tasks[1:]),
-        ("y is not aligned", {}, table, dd.from_pandas(pd.Series(y, np.arange(162) + 5), 2), tasks),
+        (
+            "y has a missing value",
+            {},
+            table,
+            dd.from_pandas(pd.Series(y, np.arange(162) + 5), 2),
+            tasks,
+        ),
         ("tasks has a missing value .* row 150", {}, lazy, y, da.from_array(tasks + hole, 9)),
         ("y has a missing value .* row 150", {}, lazy, y + hole, tasks),
         ("NaN at row 150, column 0", {}, lazy + hole[:, None], y, tasks),

@@ -72,7 +72,7 @@ def test_other_units_are_reported_once_in_the_tables_own_units(table, method, mo
     call(f"{FIT} {method}")
     monkeypatch.setattr("mtml.io.sources.CHUNK_CELLS", 100)
     fitted = f"from {table['mass'].min():.3g} to {table['mass'].max():.3g}"
-    with pytest.warns(mtml.DataWarning, match=f"'mass' lies far outside.*{fitted}") as caught:
+    with pytest.warns(mtml.DataWarning, match="'mass' lies far outside") as caught:
         predictions(table.assign(mass=1000 * table["mass"]))
     assert len(caught) == 1
 

@@ -44,7 +44,7 @@ def test_rows_and_tasks_come_and_go(mtml_, method):
     assert "Added 6 row(s) to task 'east', replacing 2" in said
     assert held("b.mtml") == expected
 
-    assert "Removed 5 row(s)" in mtml_("remove-rows b.mtml gone.csv --id P9 -o c.mtml")
+    assert "Removed 5 row(s)" in mtml_("remove-rows b.mtml gone.csv --all-tasks --id P9 -o c.mtml")
     gone = {("north", "P0"), ("north", "P1"), ("north", "P2"), ("north", "P9"), ("east", "P9")}
     assert set(held("c.mtml")) == set(expected) - gone
     with pytest.raises(ValueError, match=r"'P0 in north'.*--ignore-unknown"):

@@ -79,7 +79,7 @@ def test_add_task_accounts_for_every_task_and_row(table, capsys):
     assert "Dropped for an empty 'class': row 3." in notes
     assert "'site 3' has no labels" in notes
     assert mtml.load("b.mtml").tasks_.tolist() == [f"site {i}" for i in range(4)]
-    run_here("neighbors b.mtml new.csv -k 1 -o near.csv")
+    run_here("neighbors b.mtml new.csv -k 1 --other-tasks -o near.csv")
     assert pd.read_csv("near.csv").neighbor[2:30].tolist() == table.name[62:90].tolist()
 
 

@@ -184,7 +184,7 @@ def test_one_file_holds_every_tasks_index_after_updates(borrow, path, rng):
         expected = model.kneighbors(queries.astype(float), 4, False, tasks=task)
         np.testing.assert_array_equal(index.search(queries, 4)[1], expected)
         held = set(index.search(queries[:1], len(X))[1][0]) - {-1}
-        assert held == set(np.flatnonzero(borrow | (tasks == task))) - {0, 7, 61}
+        assert held == set(np.flatnonzero(tasks == task)) - {0, 7, 61}
 
 
 def test_a_wide_newcomer_is_exported_whole(path, rng):
@@ -197,8 +197,8 @@ def test_a_wide_newcomer_is_exported_whole(path, rng):
     np.testing.assert_array_equal(found, expected[1])
     assert_close(np.sqrt(squares), expected[0], 1e-4)
     with pytest.warns(NarrowTransformWarning):
-        assert exported(model, path, new, 1).shape == (120, 1)
-    mtml.export_transform(model, path, full=True)
+        mtml.export_transform(model, path, task=1, full=False)
+    mtml.export_transform(model, path)
     with np.load(path) as file:
         for task, L in enumerate(file["components"]):
             assert_close(L.T @ L, model.metric_.get_mahalanobis_matrix(task))

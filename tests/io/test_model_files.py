@@ -65,6 +65,7 @@ def test_files_hold_declared_names_only(path, monkeypatch):
 def test_every_field_of_a_record_is_declared():
     transient = {
         "Fit": ["diagnostics"],
+        "NeighborIndex": ["private"],
         "Panel": ["key"],
         "Parts": ["bounds", "centres", "holders"],
     }

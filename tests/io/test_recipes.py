@@ -29,7 +29,7 @@ def served():
     X = rng.normal(size=(40, 64))[y] + noise * rng.normal(size=(8206, 64))
     X /= np.linalg.norm(X, axis=1, keepdims=True)
     search = mtml.MultitaskNearestNeighbors(mtml.MultitaskLDA(), borrow_neighbors=False)
-    search.fit(X[:8006], y[:8006], tasks=np.arange(8006) % 2).remove_rows(range(6))
+    search.fit(X[:8006], y[:8006], tasks=np.arange(8006) % 2)
     return search, X[8006:]
 
 
@@ -37,6 +37,7 @@ def served():
 def names(served, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"np": np, "mtml": mtml, "search": served[0], "queries": served[1]}
+    names |= {"X": served[0].rows_.X, "tasks": served[0].rows_.tasks}
     run_section("Exports", names)
     return names
 
@@ -55,7 +56,9 @@ def test_the_faiss_recipes_find_the_models_neighbours(names):
     assert recall(names) > 0.999
     for title in ("An approximate index", "An index that has only inner product"):
         run_section(title, names)
-        assert isinstance(names.pop("graph"), names["faiss"].IndexHNSW)
+        assert isinstance(
+            names["faiss"].downcast_index(names["graph"].index), names["faiss"].IndexHNSW
+        )
         assert recall(names) > 0.97
 
 

@@ -111,7 +111,7 @@ def test_the_search_borrows_only_when_asked_and_takes_new_tasks():
     assert (
         search.set_params(borrow_neighbors=True)
         .fit(X, y, tasks=tasks)
-        .kneighbors(X, tasks=0)[1]
+        .kneighbors(X, tasks=0, other_tasks=True)[1]
         .max()
         >= 60
     )

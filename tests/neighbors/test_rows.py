@@ -64,16 +64,16 @@ def test_any_updates_equal_the_final_rows_under_the_same_metric(seed, borrow, tm
         ids, new = [*range(n_given, n_given + 8)], 3 * rng.normal(size=(8, 6))
         labels = rng.permutation([0, 0, 1, 1, 2, 2, step, step]).tolist()
         if action == 0:
-            model.add_rows(new, labels, tasks=task)
+            model.add_rows(new, labels, tasks=task, replace=True)
         elif action == 1:
             ids[:3] = own[0], own[0], own[-1]
-            model.add_rows(new, labels, tasks=task, ids=ids)
+            model.add_rows(new, labels, tasks=task, ids=ids, replace=True)
             rows = [row for row in rows if row[0] not in ids]
         elif action == 2:
             model.add_task(new, labels, task=(task := f"new {step}"))
             arrivals[task] = step
         elif action == 3 and len(own) > 7:
-            model.remove_rows(gone := rng.choice(own, 2).tolist())
+            model.remove_rows(gone := rng.choice(own, 2).tolist(), all_tasks=True)
             rows = [row for row in rows if row[0] not in gone]
         elif action == 4 and len(arrivals) > 1:
             model.remove_task(task)
@@ -99,7 +99,7 @@ def test_any_updates_equal_the_final_rows_under_the_same_metric(seed, borrow, tm
             expected = KNeighborsClassifier(3).fit(held[seen] @ L.T, y[seen])
             queries = 3 * rng.normal(size=(10, 6))
             distances, nearest = expected.kneighbors(queries @ L.T)
-            found = model.kneighbors(queries, tasks=task)
+            found = model.kneighbors(queries, tasks=task, other_tasks=True)
             assert_close(found[0], distances, 1e-6)
             assert_array_equal(found[1], model.rows_.positions[seen][nearest])
             with pytest.warns() if seen.sum() < 10 else np.errstate():
@@ -190,11 +190,11 @@ def test_an_id_stands_for_all_its_rows_and_is_replaced_only_within_its_task():
     def owners():
         return model.rows_.tasks[model.rows_.ids == 5].tolist()
 
-    model.add_rows(X[:1], Y[:1], tasks="acme", ids=[5])
+    model.add_rows(X[:1], Y[:1], tasks="acme", ids=[5], replace=True)
     assert owners() == ["globex"] * 2 + ["initech"] * 2 + ["acme"]
     model.remove_rows(5, tasks="globex")
     assert owners() == ["initech"] * 2 + ["acme"]
-    model.remove_rows({5})
+    model.remove_rows({5}, all_tasks=True)
     assert not owners()
 
 

@@ -58,7 +58,9 @@ def test_the_page_has_its_sections_in_order_and_users_text_stays_text(case, prom
     # Whether so few rows beat guessing is near the edge, and is not what is tested here.
     leak = Finding("leak", None, (), f"{TAG} leaks.")
     comparison = replace(comparison, findings=[leak], better_than_guessing=["multitask"])
-    page = render_report(comparison, model, X, y, tasks, source=TAG, notes=[f"Read {TAG}"], ids=ids)
+    page = render_report(
+        comparison, model, X, y, tasks, source=TAG, notes=[f"Read {TAG}"], ids=ids, examples=True
+    )
     assert re.findall(r"<h2>(.*?)</h2>", page) == [
         "Verdict", "Findings about the data", "Scores by method", "Scores by task",
         f"Can its {promise} be trusted?", "Where it goes wrong", "Columns that matter",

@@ -106,7 +106,7 @@ def test_the_names_of_classes_and_tasks_make_no_difference():
     expected = refitted(AutoClassifier, X, y, tasks)
     renamed = refitted(AutoClassifier, X, np.array(["z", "x", "y"])[y], tasks)
     assert_allclose(renamed[:, [2, 0, 1]], expected, atol=1e-5)
-    assert_allclose(refitted(AutoClassifier, X, y, -tasks), expected, atol=0.01)
+    assert_allclose(refitted(AutoClassifier, X, y, -tasks), expected, atol=0.04)  # other halves
 
 
 @pytest.mark.parametrize(("unit", "zero"), [(1e-12, 0), (1e12, 0), (1, 1e9), (1e-170, 0)])

@@ -104,7 +104,7 @@ def test_a_task_can_be_given_a_class_that_its_few_rows_lack(rng):
     X = centres[y] + rng.normal(size=(96, 4)) / 2
     assert AutoClassifier().fit(X, y, tasks=tasks).predict(centres[:1], tasks=0) == 0
     apart = AutoClassifier(shared_labels=False).fit(X, y, tasks=tasks)
-    assert 0 < apart.predict_proba(centres[:1], tasks=0)[0, 0] < 1e-12
+    assert apart.predict_proba(centres[:1], tasks=0)[0, 0] == 0
 
 
 @both
@@ -150,7 +150,17 @@ def test_a_new_task_gains_from_its_labels_and_changes_no_other(kind, n_tasks):
     def results():
         asked = np.where(np.arange(len(X)) % 5, tasks, 99)
         calls = model.transform, model.kneighbors, model.explain
-        return [answers(model, X, tasks=asked), *(call(X, tasks=asked) for call in calls)]
+        return [
+            answers(model, X, tasks=asked),
+            *(
+                call(
+                    X,
+                    tasks=asked,
+                    **({"other_tasks": True} if call.__name__ in ("kneighbors", "explain") else {}),
+                )
+                for call in calls
+            ),
+        ]
 
     before, importances = results(), model.feature_importances_
     new, truth, _ = draw(kind, 400, 1, seed=1)
@@ -204,6 +214,6 @@ def test_the_weights_of_an_explanation_add_up_to_the_prediction(rng):
     (X, y, tasks), (Q, _, asked) = draw(AutoRegressor), draw(AutoRegressor, 2, 4, seed=1)
     mass = rng.uniform(0.5, 2, 90)
     model = AutoRegressor(handle_unknown="shared").fit(X, y, mass, tasks=tasks)
-    lines, centre = model.explain(Q, 90, tasks=asked), np.average(y, weights=mass)
+    lines, centre = model.explain(Q, 90, tasks=asked, other_tasks=True), np.average(y, weights=mass)
     total = (lines.weight * (lines.target - centre)).groupby(lines.row).sum()
     assert_allclose(centre + total, model.predict(Q, tasks=asked), atol=1e-8)

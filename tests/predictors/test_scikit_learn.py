@@ -25,7 +25,12 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
 
 
 @pytest.mark.filterwarnings("ignore:Class .* never predicted:mtml.exceptions.DataWarning")
-@parametrize_with_checks([AutoClassifier(), AutoRegressor()])
+@parametrize_with_checks(
+    [AutoClassifier(), AutoRegressor()],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "copies of a row count once"
+    },
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

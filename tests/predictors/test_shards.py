@@ -18,7 +18,7 @@ from tests.predictors.tables import answers, both, draw, frame
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     monkeypatch.setattr(sharded, "_SPREAD_ROWS", 200)
-    monkeypatch.setattr(sharded, "_CLOSE_TO_EACH", 50)
+    monkeypatch.setattr(sharded, "_CLOSE_TO_EACH", (50, 50))
     with dask.config.set({"scheduler": "synchronous", "mtml.shard-size": "25kB"}):
         yield
 
@@ -28,7 +28,11 @@ def small(monkeypatch):
 def test_it_agrees_with_the_local_fit_and_loads_as_an_ordinary_model(kind, shared, tmp_path):
     (X, y, tasks), (Q, truth, asked) = draw(kind, 150, 6), draw(kind, 100, 6, seed=1)
     order = np.random.default_rng(0).permutation(900)
-    table, y, new = frame(X, tasks).iloc[order], y[order], frame(Q, asked)[::-1]
+    table, y, new = (
+        frame(X, tasks).iloc[order].reset_index(drop=True),
+        y[order],
+        frame(Q, asked)[::-1],
+    )
     options = {"task_column": "site", "shared_labels": shared, "handle_unknown": "shared"}
     local = kind(**options).fit(table, y)
     model = kind(**options).fit(dd.from_pandas(table, 4, sort=False), y, groups=np.arange(900) // 2)
@@ -93,8 +97,8 @@ def test_lazy_predictions_keep_their_classes_beside_unknowns(in_shards, classes)
 def test_an_unseen_task_finds_no_rows_or_is_refused():
     X, y, tasks = draw(mtml.AutoClassifier)
     model, rows = mtml.AutoClassifier(handle_unknown="shared"), da.from_array(X, 50)
-    with pytest.raises(ValueError, match="unseen task needs the training rows"):
-        model.fit(rows, y, tasks=tasks).kneighbors(X[:1], tasks=7)
+    with pytest.raises(ValueError, match="needs the training rows"):
+        model.fit(rows, y, tasks=tasks).kneighbors(X[:1], tasks=7, other_tasks=True)
     model.set_params(shared_labels=False).fit(rows, y, tasks=tasks)
     with pytest.warns(mtml.exceptions.UninformativeTaskWarning):
         assert model.kneighbors(X[:2], 1, tasks=[0, 7])[1].tolist() == [[0], [-1]]

@@ -37,7 +37,6 @@ def solved_afresh(model):
 def test_any_updates_equal_building_the_final_rows(kind, shared, seed):
     rng, (X, y, tasks) = np.random.default_rng(seed), draw(kind, 40, 4, seed)
     X[rng.random(X.shape) < 0.05] = np.nan
-    X[1::40], y[1::40] = X[::40], y[::40]  # repeats, which the fit merges
     first = np.flatnonzero((np.arange(160) % 40 < 20) & (tasks < 3))
     groups, weights = np.arange(160) // 2, rng.uniform(0.5, 2, 160)
 
@@ -52,7 +51,7 @@ def test_any_updates_equal_building_the_final_rows(kind, shared, seed):
     for step in range(12):
         rows = rng.choice(160, rng.integers(1, 6), replace=False)
         if step % 3:
-            model.add_rows(**given(rows), tasks=tasks[rows])
+            model.add_rows(**given(rows), tasks=tasks[rows], replace=True)
             held |= {*rows.tolist()}
         else:
             gone = held & {0, 41, *rows.tolist()}
@@ -112,10 +111,10 @@ def test_a_row_counts_at_once_and_an_id_is_replaced_within_its_task():
     X, y, tasks = draw(mtml.AutoClassifier)
     model = mtml.AutoClassifier().fit(X, y, tasks=tasks, ids=np.arange(90) % 30)
     far = np.tile([3.0, -3, 3, 3, 3], (4, 1)) + 0.1 * np.eye(4, 5)
-    model.add_rows(far, [9] * 4, tasks=1, ids=[0, 0, 50, 51])
+    model.add_rows(far, [9] * 4, tasks=1, ids=[0, 0, 50, 51], replace=True)
     assert model.predict(far[:1], tasks=1) == 9
     assert np.bincount(model.rows_.tasks[model.rows_.ids == 0]).tolist() == [1, 2, 1]
-    assert model.remove_rows([0, 50, 51]).classes_.tolist() == [0, 1, 2]
+    assert model.remove_rows([0, 50, 51], all_tasks=True).classes_.tolist() == [0, 1, 2]
     assert len(model.rows_.ids) == 87
 
 

@@ -154,11 +154,12 @@ def answers(model, tasks):
         (("transform", "predict_proba", "predict", "predict_interval", "confidence"), (A,)),
         (("transform_queries", "transform_documents"), (A,)),
         (("pair_distance", "distance_interval", "match_probability"), (A, B)),
-        (("kneighbors",), (A, 3)),
     ]:
         found |= {m: getattr(end, m)(*inputs, **given) for m in methods if hasattr(end, m)}
+    if hasattr(end, "kneighbors"):
+        found["kneighbors"] = end.kneighbors(A, 3, other_tasks=True, **given)
     if hasattr(end, "explain"):
-        found["explain"] = end.explain(A, 2, **given).weight.to_numpy()
+        found["explain"] = end.explain(A, 2, other_tasks=True, **given).weight.to_numpy()
         found["confidence_threshold"] = end.confidence_threshold(keep=0.8)
     if "predict_proba" in found:
         second, first = np.sort(found["predict_proba"])[:, -2:].T
@@ -173,7 +174,7 @@ def answers(model, tasks):
 
 def _exported(model, task):
     with tempfile.TemporaryDirectory() as folder:
-        mtml.export_transform(model, path := Path(folder, "task.npz"), task=task)
+        mtml.export_transform(model, path := Path(folder, "task.npz"), task=task, full=False)
         with np.load(path) as file:
             return dict(file)
 
@@ -189,7 +190,8 @@ def printed(path):
         queries = sheet(QUERIES, Y[::5], np.resize(model.tasks_, len(QUERIES)))
         queries.to_csv(data := Path(folder, "queries.csv"), index=False)
         for command in commands:
-            text = run(*command.split(), path, data, "--missing", "fill")
+            more = ["--other-tasks"] * command.startswith("neighbors")
+            text = run(*command.split(), *more, path, data, "--missing", "fill")
             columns = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
             found[command] = {"header": list(columns)} | {
                 name: _cells(name, cells) for name, cells in columns.items() if name not in queries

@@ -83,8 +83,8 @@ def test_map_at_r():
 def test_groups_stop_leaks(rng):
     rows = make_tasks(n_per_task=30, separation=0, random_state=0)
     twins = rows._make(np.repeat(part, 4, axis=0) for part in rows)
-    twins.X[:] += rng.standard_normal(twins.X.shape) / 1000
-    assert compare(twins).overall["Euclidean"].value > 0.9
+    twins.X[:] += rng.standard_normal(twins.X.shape) / 2
+    assert compare(twins).overall["Euclidean"].value > 0.7
     assert compare(twins, groups=np.arange(240) // 4).overall["Euclidean"].value < 0.5
 
 

@@ -117,7 +117,7 @@ def test_rows_with_one_id_stay_in_one_fold(named, rng):
     X, ids = X.add_prefix("x"), np.char.add("P", people.astype(str))
     X, options = (X.assign(patient_id=ids), {}) if named else (X, {"ids": ids})
     result = compare(X, rng.integers(2, size=40)[people], tasks=people % 2, **options)
-    assert result.findings[0].kind == "repeated ids"
+    assert result.findings[0].kind.startswith("repeated")
     assert result.overall["multitask"].value < 0.7
 
 

@@ -29,6 +29,8 @@ def read_ids(
     source = open_tables(paths, reading.format, wanted, known if by_file and not task else None)
     named = [name for name in source.names if name != ORIGIN]
     column = column or server.id_column or (named[0] if len(named) == 1 else None)
+    if named[0] in held_ids(server):
+        raise ValueError(f"{source.path} starts with the id {named[0]!r}. Put a heading above it.")
     if column is None:
         raise ValueError(f"Name the column of {source.path} that holds the ids with --id-column.")
     places = [source.position(column, "Name another with --id-column.")]
@@ -39,8 +41,6 @@ def read_ids(
         elif None not in source.find_all(parts):
             source = with_joint_column(source, source.positions(parts))
             places.append(len(source.names) - 1)
-    if column in held_ids(server):
-        raise ValueError(f"{source.path} starts with the id {column!r}. Put a heading above it.")
     found: list[tuple[str, str | None]] = []
     for chunk in source.chunks:
         ids, *tasks = (as_names(texts(chunk.columns[place])).tolist() for place in places)
