@@ -71,7 +71,6 @@ def test_other_units_are_reported_once_in_the_tables_own_units(table, method, mo
     table.to_csv("t.csv", index=False)
     call(f"{FIT} {method}")
     monkeypatch.setattr("mtml.io.sources.CHUNK_CELLS", 100)
-    fitted = f"from {table['mass'].min():.3g} to {table['mass'].max():.3g}"
     with pytest.warns(mtml.DataWarning, match="'mass' lies far outside") as caught:
         predictions(table.assign(mass=1000 * table["mass"]))
     assert len(caught) == 1

@@ -34,6 +34,7 @@ def solved_afresh(model):
 @both
 @pytest.mark.parametrize("shared", ["auto", False])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore::mtml.DataWarning")
 def test_any_updates_equal_building_the_final_rows(kind, shared, seed):
     rng, (X, y, tasks) = np.random.default_rng(seed), draw(kind, 40, 4, seed)
     X[rng.random(X.shape) < 0.05] = np.nan

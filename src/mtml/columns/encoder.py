@@ -15,14 +15,13 @@ from mtml.columns.notes import write_notes
 from mtml.columns.roles import BLOCK, learn_columns
 from mtml.columns.table import (
     as_pandas,
-    as_slice,
     cells_of,
     floats_of,
     is_numeric_array,
     plain_numbers,
 )
 from mtml.columns.values import check_size
-from mtml.compute.arrays import Array, Table, blocks
+from mtml.compute.arrays import Array, Table, as_slice, blocks
 from mtml.core.inputs import column_names, split_task_column
 from mtml.core.options import one_of
 from mtml.core.state import Stored, require_fitted, with_options

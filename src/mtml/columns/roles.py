@@ -11,8 +11,8 @@ from mtml.columns import values as read
 from mtml.columns.column import PERIODS, SET_ASIDE, USED, Column
 from mtml.columns.ids import FEW, Repeats, looks_like_id, text_looks_like_id
 from mtml.columns.levels import as_text
-from mtml.columns.table import as_slice, cells_of, plain_numbers
-from mtml.compute.arrays import Array
+from mtml.columns.table import cells_of, plain_numbers
+from mtml.compute.arrays import Array, as_slice
 from mtml.core.options import one_of
 
 MOST_LEVELS = 200

@@ -72,12 +72,6 @@ def cells_of(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     return cells.dt.to_timestamp() if isinstance(kind, pd.PeriodDtype) else cells
 
 
-def as_slice(indices: Array) -> slice | Array:
-    """Return consecutive indices as a slice, which is several times quicker."""
-    gaps = np.count_nonzero(indices[1:] - indices[:-1] != 1)
-    return indices if gaps else slice(indices[0], indices[-1] + 1)
-
-
 def _from_rows(X: Any) -> pd.DataFrame:
     if isinstance(X, list | tuple):
         if not len(X):

@@ -1,9 +1,10 @@
 """Array types, and the slicing that keeps temporary arrays small."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from math import ceil
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy CSR array
 Table: TypeAlias = Any  # whatever a user may pass as X: array, sparse matrix, data frame, list
+
+Value = TypeVar("Value")
 
 BLOCK_ENTRIES = 2**19  # a few megabytes: stays in cache, and hides Python's overhead
 
@@ -77,3 +80,18 @@ def thinned(rows: Array, count: int) -> Array:
 def ranks_of(values: Array) -> Array:
     """Return each value's position among the distinct values."""
     return np.unique(values, return_inverse=True)[1]
+
+
+def as_slice(indices: Array) -> slice | Array:
+    """Return consecutive indices as a slice, which is several times quicker."""
+    gaps = np.count_nonzero(indices[1:] - indices[:-1] != 1)
+    return indices if gaps else slice(int(indices[0]), int(indices[-1]) + 1)
+
+
+class lazy(cached_property[Value]):
+    """A `cached_property` without Python 3.11's lock, which all objects of a class share."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.attrname, self.func(instance))  # type: ignore[no-any-return]

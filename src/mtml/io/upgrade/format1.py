@@ -1,15 +1,15 @@
-"""Rewrite the header of an older file, one format at a time.
+"""From format 1 to format 2.
 
 Format 1 held each estimator's attributes under their Python names. Every name here belongs to
 one of the formats, and none to the code.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mtml.compute.arrays import Array
+from mtml.io.upgrade.nodes import Node, new_array, record
 
 _COMMON = {
     "_columns": "columns",
@@ -30,30 +30,8 @@ _GAINED: dict[str, dict[str, Any]] = {
 }
 
 
-def upgrade(node: Any, version: int, arrays: dict[str, Array]) -> Any:
-    """Return a header's model in today's format. Any arrays that it gains join `arrays`."""
-    for step in (_to_format_2, _to_format_3)[version - 1 :]:
-        node = _rewritten(node, step, arrays)
-    return node
-
-
-def _rewritten(node: Any, step: Callable[..., Any], arrays: dict[str, Array]) -> Any:
-    if isinstance(node, list):
-        return [_rewritten(item, step, arrays) for item in node]
-    if not isinstance(node, dict):
-        return node
-    return step({key: _rewritten(item, step, arrays) for key, item in node.items()}, arrays)
-
-
-def _to_format_3(node: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
-    if node.get("estimator") == "AutoClassifier":
-        # Its odds used plain counts, as ours do if every class has the same, vast frequency.
-        odds = (arrays[it["array"]] for it in node["state"]["calibration"])
-        node["state"]["calibration"] = [_new_array(np.r_[it, 0, 1e9], arrays) for it in odds]
-    return node
-
-
-def _to_format_2(node: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+def upgraded(node: Node, arrays: dict[str, Array]) -> Node:
+    """Return a node as format 2 has it."""
     if "fields" in node and node["record"] in _GAINED:
         return node | {"fields": node["fields"] | _GAINED[node["record"]]}
     if "estimator" not in node or "task_column" not in node["options"]:  # not one of mtml's
@@ -67,22 +45,13 @@ def _to_format_2(node: dict[str, Any], arrays: dict[str, Array]) -> dict[str, An
     return node | {"state": state}
 
 
-def _record(name: str, /, **fields: Any) -> dict[str, Any]:
-    return {"record": name, "fields": fields}
-
-
-def _new_array(values: Array, arrays: dict[str, Array]) -> dict[str, str]:
-    arrays[name := f"upgraded{len(arrays)}"] = values
-    return {"array": name}
-
-
 def _fit(old: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
     form, tasks, mean = old.pop("_form"), old.pop("tasks_"), old.pop("mean_")
     memory = _belief(old, arrays) if "_runs" in old else old.get("_recipe", old.get("_fitted_as"))
     if "_runs" in old:
         old["n_divergences_"] = None
     attributes = {"dict": [[key, value] for key, value in old.items() if key[0] != "_"]}
-    return _record("Fit", tasks=tasks, form=form, attributes=attributes, memory=memory, mean=mean)
+    return record("Fit", tasks=tasks, form=form, attributes=attributes, memory=memory, mean=mean)
 
 
 def _belief(old: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
@@ -96,9 +65,9 @@ def _belief(old: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
             evidence.append(term)
         else:  # which key was whose question was not kept
             keys = np.zeros(len(arrays[pairs(term)["anchors"]["array"]]), np.uint64)
-            answers.append(_record("Answers", term=term, keys=_new_array(keys, arrays)))
+            answers.append(record("Answers", term=term, keys=new_array(keys, arrays)))
     kept = {key: old[f"_{key}"] for key in _BELIEF}
-    return _record("Belief", settings=old["_fitted_as"], evidence=evidence, answers=answers, **kept)
+    return record("Belief", settings=old["_fitted_as"], evidence=evidence, answers=answers, **kept)
 
 
 def _search(old: dict[str, Any], borrow: Any, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -108,8 +77,8 @@ def _search(old: dict[str, Any], borrow: Any, arrays: dict[str, Array]) -> dict[
         names = arrays[layout["row_names"]["array"]]
         later = arrays[old["_codes"]["array"]][len(names) :]
         places = np.arange(len(later)) - np.searchsorted(later, later)
-        ids = _new_array(np.append(names, places.astype(str)), arrays)
-    index = _record(
+        ids = new_array(np.append(names, places.astype(str)), arrays)
+    index = record(
         "NeighborIndex", X=old["_rows"], tasks=old["tasks_"], codes=old["_codes"],
         n_first=int(arrays[old["_horizons"]["array"]][0]),
         n_neighbors=old["n_neighbors_"], borrows=old["borrows_"],
@@ -127,7 +96,7 @@ def _search(old: dict[str, Any], borrow: Any, arrays: dict[str, Array]) -> dict[
 def _encoder(layout: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
     def column(name: str, role: str, levels: Any = (), fill: float = 0.0) -> dict[str, Any]:
         parts = {"levels": {"tuple": list(levels)}, "cycles": {"tuple": []}, "fills": {"tuple": []}}
-        return _record("Column", name=name, role=role, fill=fill, **parts)
+        return record("Column", name=name, role=role, fill=fill, **parts)
 
     medians = arrays[layout["medians"]["array"]].tolist()
     columns = [column(n, "number", fill=m) for n, m in zip(layout["numeric"], medians, strict=True)]

@@ -1,0 +1,9 @@
+"""From format 2 to format 3: metric learners."""
+
+from mtml.compute.arrays import Array
+from mtml.io.upgrade.nodes import Node
+
+
+def upgraded(node: Node, arrays: dict[str, Array]) -> Node:
+    """Return a node as format 3 has it."""
+    return node
