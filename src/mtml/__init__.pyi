@@ -9,6 +9,7 @@ from .io.export import export_faiss as export_faiss
 from .io.export import export_transform as export_transform
 from .io.model_file import load as load
 from .io.model_file import save as save
+from .io.reading.files import read_table as read_table
 from .learners.adapter.learner import MultitaskAdapter as MultitaskAdapter
 from .learners.auto.learner import AutoMetric as AutoMetric
 from .learners.bayesian.learner import BayesianMultitaskMetric as BayesianMultitaskMetric

@@ -1,0 +1,228 @@
+"""Read one file, or several files or sheets, as one table."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from mtml.core.text import quote
+from mtml.exceptions import DataWarning, warn
+from mtml.io.atomic import FilePath
+from mtml.io.reading.header import UNNAMED, FileTable, fold
+from mtml.io.reading.text import read_text
+from mtml.io.reading.typed import TYPED, read_typed
+from mtml.io.reading.workbook import WORKBOOKS, read_workbook
+
+ORIGIN = "file or sheet"  # the column that says where each row of several tables came from
+JOINT = " / "  # between the parts of a task's name
+_UNREADABLE = (
+    ".numbers",
+    ".gz",
+    ".zip",
+    ".sas7bdat",
+    ".rds",
+    ".rdata",
+    ".feather",
+    ".pkl",
+    ".mtml",
+)
+
+
+class _Piece(NamedTuple):
+    """A file, or one of its sheets."""
+
+    path: Path
+    sheet: str | None
+    table: FileTable
+
+    @property
+    def names(self) -> list[str]:
+        """What it might be called, shortest first."""
+        path, sheet, _ = self
+        both = (JOINT.join(filter(None, (whole, sheet))) for whole in (path.stem, str(path)))
+        return [path.stem, sheet or path.stem, path.name, *both]
+
+    def __str__(self) -> str:
+        return f"{self.path}, sheet {self.sheet!r}" if self.sheet else str(self.path)
+
+
+def read_table(
+    path: FilePath | Sequence[FilePath],
+    *,
+    columns: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+) -> pd.DataFrame:
+    """Read a table as the command line does, for a model to fit or to predict.
+
+    It finds the header, and leaves out titles, rows of units and repeated headers. The cells of a
+    text file stay text, such as "007", "1,5" or "12.5%": the model decides what they mean, and
+    remembers it. Other formats keep their types. An empty cell is missing.
+
+    Parameters
+    ----------
+    path : str or path, or a list of them
+        By its extension, an Excel or .ods workbook, or a Parquet, Stata, SPSS, JSON or .npz file.
+        Any other is delimited text. Several files, or sheets with the same columns, are stacked,
+        and the column "file or sheet" says where each row came from.
+    columns : list of str, default=()
+        Some names that the table has, in any letter case. They help to find the header and the
+        sheets, and those columns get these spellings. The other columns are read too.
+    sheet : str, optional
+        The only sheet to read.
+    encoding, delimiter : str, optional
+        Those of a text file. They are found by default.
+
+    Returns
+    -------
+    pandas DataFrame
+        Its `attrs["notes"]` lists what was skipped or assumed.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or is no table, or holds formulas that were never calculated.
+    """
+    if isinstance(columns, str):
+        raise TypeError(f"columns must be a list of names, such as [{columns!r}].")
+    paths = [Path(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
+    table = read_files(
+        paths, columns, sheet=sheet, encoding=encoding, delimiter=delimiter, tasks=()
+    )
+    spellings = dict(zip(require_columns(table, columns), columns, strict=True))
+    frame = table.frame.rename(columns=spellings).reset_index(drop=True)
+    frame.attrs["notes"] = table.notes
+    return frame
+
+
+def read_files(
+    paths: Sequence[Path],
+    wanted: Sequence[str],
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    tasks: Collection[str] | None = None,
+) -> FileTable:
+    """Read files as one table, whose columns match by name.
+
+    Unless `tasks` is None, each file or sheet is a task, named in the column ORIGIN. `tasks` are
+    the names to expect: with none, one table alone is left as it is.
+    """
+    if not paths:
+        raise ValueError("There is no file to read: the list is empty.")
+    if twice := [path for path, n in Counter(path.resolve() for path in paths).items() if n > 1]:
+        raise ValueError(f"{twice[0]} is given twice.")
+    pieces = []
+    for path in paths:
+        tables = _read_file(path, wanted, sheet, encoding, delimiter)
+        if len(tables) > 1 and tasks is None:
+            raise ValueError(
+                f"{path} has these columns on sheets {quote(tables)}. Choose with sheet=."
+            )
+        pieces += [_Piece(path, title, table) for title, table in tables.items()]
+    if len(pieces) == 1 and (not tasks or ORIGIN in pieces[0].table.frame):
+        return pieces[0].table
+    table = _stack(pieces)
+    if tasks is None or ORIGIN in table.frame:
+        return table
+    names = _name_tasks(pieces, tasks)
+    origins = pd.Index(names).repeat([len(piece.table.frame) for piece in pieces])
+    return table._replace(frame=table.frame.assign(**{ORIGIN: origins}))
+
+
+def find_columns(table: FileTable, names: Sequence[str]) -> list[str | None]:
+    """Return how a table spells each of these columns, whose case may differ, or None."""
+    known, alike = set(table.frame.columns), defaultdict(list)
+    for name in table.frame.columns:
+        alike[fold(name)].append(name)
+    found: list[str | None] = []
+    for name in names:
+        spellings = [name] if name in known else alike[fold(name)]
+        if len(spellings) > 1:
+            raise ValueError(f"In {table.source}, {name!r} may be any of {quote(spellings)}.")
+        found.append(spellings[0] if spellings else None)
+    return found
+
+
+def require_columns(table: FileTable, names: Sequence[str], advice: str = "") -> list[str]:
+    """Return how a table spells these columns, or raise ValueError with those that it has."""
+    found = find_columns(table, names)
+    if None in found:
+        raise ValueError(
+            f"{table.source} has no column {names[found.index(None)]!r}. Read as {table.form}, its "
+            f"columns are {quote(table.frame.columns, 12)}. {advice}".rstrip()
+        )
+    return [name for name in found if name is not None]
+
+
+def _read_file(
+    path: Path,
+    wanted: Sequence[str],
+    sheet: str | None,
+    encoding: str | None,
+    delimiter: str | None,
+) -> dict[str | None, FileTable]:
+    """Return a file's table under None, or a workbook's tables under their sheets' titles."""
+    suffix, source = path.suffix.lower(), str(path)
+    if suffix in _UNREADABLE:
+        raise ValueError(f"{path}: {suffix} files cannot be read. Save the table as .xlsx or .csv.")
+    if suffix in TYPED:
+        return {None: read_typed(path)}
+    if suffix not in WORKBOOKS:
+        return {None: read_text(path.read_bytes(), source, wanted, encoding, delimiter)}
+    tables, others = read_workbook(path.read_bytes(), source, suffix, wanted, sheet)
+    if others and wanted:
+        next(iter(tables.values())).notes.append(f"Did not read the sheet(s) {quote(others)}.")
+    elif others:  # nothing said which table was meant
+        warn(
+            f"Read the sheet(s) {quote(tables)} of {path}, and not {quote(others)}. Name the one "
+            "that you mean with sheet=.",
+            DataWarning,
+        )
+    return dict(tables.items())
+
+
+def _stack(pieces: list[_Piece]) -> FileTable:
+    """Put tables under one another. A row is then called "5 of north.csv"."""
+    if len(pieces) == 1:
+        return pieces[0].table
+    spellings: dict[str, str] = {}
+    frames, notes = [], defaultdict(list)
+    for piece in pieces:
+        frame = piece.table.frame
+        names = [spellings.setdefault(fold(name), name) for name in frame.columns]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"{piece} has several columns named {quote(twice)}; rename all but one."
+            )
+        rows = frame.index.astype(str) + f" of {piece}"
+        frames.append(frame.set_axis(names, axis=1).set_axis(rows))
+    named = [name for name in spellings.values() if not UNNAMED.fullmatch(name)]
+    for piece, frame in zip(pieces, frames, strict=True):
+        for note in piece.table.notes:
+            notes[note].append(str(piece))
+        if absent := [name for name in named if name not in frame]:
+            notes[f"Column {quote(absent)} is not there, so it is empty."].append(str(piece))
+    first, n_more = pieces[0].path, len({piece.path for piece in pieces}) - 1
+    return FileTable(
+        pd.concat(frames),
+        f"{first} and {n_more:,} more" if n_more else str(first),
+        f"{len(pieces):,} tables",
+        [f"{quote(places, 3)}: {note}" for note, places in notes.items()],
+    )
+
+
+def _name_tasks(pieces: list[_Piece], known: Collection[str]) -> list[str]:
+    """Return the shortest names that tell the pieces apart; if possible, the known ones."""
+    ways = [*zip(*(piece.names for piece in pieces), strict=True)]
+    paths = {piece.path for piece in pieces}
+    if len(paths) > 1 and len({path.name for path in paths}) == 1:
+        # Files of one name differ only by their folders, as they are written in the command.
+        ways.insert(2, tuple(piece.path.parent.name or "." for piece in pieces))
+    distinct = [list(way) for way in ways if len(set(way)) == len(way)]
+    return max(distinct, key=lambda way: sum(name in known for name in way))

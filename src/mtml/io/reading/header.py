@@ -1,0 +1,181 @@
+"""Find the header among the rows of a text file or a sheet, and make a frame of the records."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mtml.core.text import quote
+from mtml.io.reading.headings import Descriptions, is_value
+
+HEAD_ROWS = 60  # the filled rows among which the header is looked for
+UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_BLOCK_CELLS = 250_000  # held as Python objects at a time
+_NUMERIC = re.compile(r"[-+]?(?:[0-9]*[.,])?[0-9]+([eE][-+]?[0-9]+)?")
+
+Row = tuple[int, list[Any]]  # its number in the file, and its cells; an empty one is ""
+
+
+class FileTable(NamedTuple):
+    """What was read. The frame's index holds the rows' numbers, as a spreadsheet shows them."""
+
+    frame: pd.DataFrame
+    source: str  # the file, for messages
+    form: str  # such as "UTF-8 text with commas"
+    notes: list[str]
+
+
+class Header(NamedTuple):
+    """The row that names the columns. A column with no name has the name ""."""
+
+    number: int
+    names: list[str]
+    n_wanted: int  # of the names that were looked for
+
+
+def fold(name: str) -> str:
+    """Return a name without the case and the spacing that people vary."""
+    return " ".join(name.casefold().split())
+
+
+def is_filled(row: Row) -> bool:
+    """Say whether a row has anything in it."""
+    return row[1].count("") < len(row[1])
+
+
+def find_header(head: Sequence[Row], wanted: Sequence[str]) -> Header:
+    """Take the first of some filled rows that has most of the wanted names, and most cells."""
+    texts = [_as_text(cells) for _, cells in head]
+    rows = [_name_row_numbers(cells, texts[place + 1 :]) for place, cells in enumerate(texts)]
+    folded = set(map(fold, wanted))
+    matches = [len(folded.intersection(map(fold, cells))) for cells in rows]
+    # The first cell past the margin does not count, as an index has no name.
+    margin = min(next(place for place, cell in enumerate(cells) if cell) for cells in texts)
+    sizes = [sum(map(bool, cells[margin + 1 :])) for cells in rows]
+    ranks = list(zip(matches, sizes, strict=True))
+    start = ranks.index(max(ranks))
+    if any(map(is_value, rows[start])):  # a record may be fuller than a header that lacks a name
+        worded = [
+            place
+            for place in range(start)
+            if ranks[place] > (matches[start], sizes[start] / 2)
+            and not any(map(is_value, rows[place]))
+        ]
+        start = max(worded, key=ranks.__getitem__, default=start)
+    names = ["" if UNNAMED.fullmatch(name) else name for name in rows[start]]
+    while names and not names[-1]:
+        names.pop()
+    return Header(head[start][0], names, matches[start])
+
+
+def make_frame(rows: Iterator[Row], header: Header, source: str) -> tuple[pd.DataFrame, list[str]]:
+    """Return the records among a file's filled rows, and notes on the rows that are none."""
+    names = header.names
+    if not header.n_wanted and _looks_like_data(names):
+        raise ValueError(
+            f"{source}, row {header.number}: expected column names, but found {quote(names, 3)}. "
+            "Put a row of names above the numbers."
+        )
+    skipped: dict[str, list[int]] = defaultdict(list)
+    records = _skip_headings(rows, header, source, skipped)
+    blocks = []
+    while block := list(islice(records, _BLOCK_CELLS // max(len(names), 1) + 1)):
+        blocks.append(_make_block(block, len(names), source))
+    if not blocks:
+        raise ValueError(f"{source} has a header but no rows.")
+    frame = pd.concat(blocks).infer_objects() if len(blocks) > 1 else blocks[0]
+    margins = [place for place, name in enumerate(names) if not name and frame[place].isna().all()]
+    frame = name_columns(frame, names, source)
+    notes = [f"Skipped {len(at):,} row(s) that {why}: {quote(at)}." for why, at in skipped.items()]
+    return frame.drop(columns=frame.columns[margins]), notes
+
+
+def name_columns(frame: pd.DataFrame, names: Iterable[Any], source: str) -> pd.DataFrame:
+    """Give a frame's columns distinct names. One that has none is called as pandas would."""
+    written = [str(name).strip() for name in names]
+    written = [
+        f"Unnamed: {i}" if UNNAMED.fullmatch(name) else name for i, name in enumerate(written)
+    ]
+    if twice := [name for name, count in Counter(written).items() if count > 1]:
+        raise ValueError(f"{source} has several columns named {quote(twice)}; rename all but one.")
+    return frame.set_axis(written, axis=1)
+
+
+def _make_block(rows: list[Row], width: int, source: str) -> pd.DataFrame:
+    cells = np.full((len(rows), width), "", object)
+    for place, (number, row) in enumerate(rows):
+        if beyond := [cell for cell in row[width:] if cell != ""]:
+            raise ValueError(
+                f"{source}, row {number}: {quote(beyond, 1)} lies beyond the named columns. Name "
+                "its column, or quote cells that hold the delimiter."
+            )
+        cells[place, : len(row)] = row[:width]
+    cells[cells == ""] = None
+    return pd.DataFrame(cells, index=[number for number, _ in rows])
+
+
+def _skip_headings(
+    rows: Iterator[Row], header: Header, source: str, skipped: dict[str, list[int]]
+) -> Iterator[Row]:
+    """Leave out the header, what is above it, rows that describe it, and all their repeats."""
+    head = list(islice(rows, 2 * HEAD_ROWS))
+    body = [row for row in head if row[0] > header.number]
+    texts = [_as_text(cells) for _, cells in body]
+    descriptions = Descriptions(texts, [place for place, name in enumerate(header.names) if name])
+    for number, _ in head[: len(head) - len(body) - 1]:
+        skipped["stand above the header"].append(number)
+    for number, _ in body[: descriptions.count]:
+        skipped["describe the columns"].append(number)
+    names = _key(header.names)
+    headings = {names} | {_key(cells) for _, cells in head[: len(head) - len(body)]}
+    headings |= {_key(cells) for cells in texts[: descriptions.count]}
+    # A record may well equal a header of numbers, or the name of a lone column of words.
+    lone_words = len(names) == 1 and not any(_NUMERIC.fullmatch(cells[-1]) for cells in texts)
+    if lone_words or all(map(_NUMERIC.fullmatch, names)):
+        headings = set()
+    openers = {cell for heading in headings for cell in heading}
+    under_header = False
+    for number, cells in chain(body[descriptions.count :], rows):
+        first = next(cell for cell in cells if cell != "")
+        key = _key(cells) if fold(str(first)) in openers else ()
+        if key in headings:
+            skipped["repeat the header"].append(number)
+            under_header = under_header or key == names
+        elif key and sorted(key) == sorted(names):
+            raise ValueError(
+                f"{source}, row {number}: the header is repeated with its columns in another "
+                "order. Put them in one order, or keep the tables in separate files."
+            )
+        elif under_header and descriptions.describes(_as_text(cells)):
+            skipped["describe the columns"].append(number)
+        else:
+            under_header = False
+            yield number, cells
+
+
+def _as_text(cells: list[Any]) -> list[str]:
+    return [str(cell).strip() for cell in cells]
+
+
+def _key(cells: list[Any]) -> tuple[str, ...]:
+    return tuple(fold(cell) for cell in _as_text(cells) if cell)
+
+
+def _name_row_numbers(cells: list[str], below: list[list[str]]) -> list[str]:
+    """Give an empty name to the row numbers that R leaves out of its header."""
+    below = below[: below.index(cells)] if cells in below else below  # a joined file counts anew
+    numbered = len(below) > 1 and all(
+        len(row) == len(cells) + 1 and row[-1] and row[0] == str(position)
+        for position, row in enumerate(below, 1)
+    )
+    return ["", *cells] if numbered else cells
+
+
+def _looks_like_data(names: list[str]) -> bool:
+    numbers = list(filter(_NUMERIC.fullmatch, names))
+    counts_columns = numbers == [str(index) for index in range(len(numbers))]  # as pandas does
+    return len(numbers) > sum(map(bool, names)) / 2 and not counts_columns
