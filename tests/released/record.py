@@ -1,13 +1,11 @@
 """Record a release: run `python -m tests.released.record` with it installed.
 
-It writes the models and outputs that `version-N/` lacks for the installed format version, and the
-release's public interface. It never replaces a file.
+It writes the models and outputs that `version-N/` lacks for the installed format version.
+It never replaces a file.
 """
 
 import contextlib
-import inspect
 import json
-import re
 import shutil
 import tempfile
 import warnings
@@ -141,40 +139,6 @@ def outputs(path):
     return found | ({"printed": usage.printed(path)} if path.stem in COMMANDS else {})
 
 
-def public_names(owner, prefix=""):
-    """Yield each public name, with its signature if mtml defines one."""
-    is_module = inspect.ismodule(owner)
-    for name in owner.__all__ if is_module else [n for n in dir(owner) if n[0] != "_"]:
-        value = getattr(owner, name)
-        ours = (getattr(value, "__module__", None) or "").startswith("mtml")
-        if is_module or ours or not callable(value) or name.startswith(("set_", "get_")):
-            own_call = ours and not (inspect.isclass(value) and issubclass(value, Exception))
-            yield prefix + name, " ".join(usage.parameters(value)) if own_call else None
-        if is_module and (inspect.ismodule(value) or inspect.isclass(value)):
-            yield from public_names(value, f"{prefix}{name}.")
-
-
-def interface(folder):
-    def listed(pattern, *command):
-        return re.findall(pattern, re.sub(r"\x1b\[[\d;]*m", "", run(*command, "--help")), re.M)
-
-    found = dict(public_names(mtml))
-    for name in mtml.exceptions.__all__:
-        bases = getattr(mtml.exceptions, name).__mro__
-        found[f"bases of {name}"] = [base.__name__ for base in bases]
-    for command in listed(r"^│ ([a-z][\w-]+) "):
-        flags = listed(r"^│ [ *]{0,3}(--[\w-]+) +(-\w)?", command)
-        found[f"flags of {command}"] = [flag for pair in flags for flag in pair if flag]
-    for path in sorted(folder.glob("*.mtml"), key=lambda path: (-len(path.stem), path.stem)):
-        model = mtml.load(path)  # each class is represented by its model with the shortest name
-        if path.stem not in ("pipeline", "process-metric") and not path.stem.startswith(
-            ("cli-", "frame-")
-        ):
-            example = path.relative_to(HERE).as_posix()
-            found[f"attributes of {type(model).__name__}"] = [example, *usage.fitted_names(model)]
-    return found
-
-
 def write_once(path, make, source):
     if not path.exists():
         entries = (f"{json.dumps(key)}: {json.dumps(item)}" for key, item in make(source).items())
@@ -193,7 +157,6 @@ def main():
                 shutil.copyfile(made, folder / made.name)
     for path in sorted(folder.glob("*.mtml")):
         write_once(path.with_suffix(".json"), outputs, path)
-    write_once(HERE / f"interface-{mtml.__version__}.json", interface, folder)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The rows that stored models see, and everything that a user can get from a model."""
 
 import contextlib
-import inspect
 import io
 import runpy
 import signal
@@ -108,15 +107,6 @@ def arguments(model, rows, tasks):
 
 def fitted_names(model):
     return [n for n in dir(model) if n.endswith("_") and n[0] != "_" and hasattr(model, n)]
-
-
-def parameters(function):
-    """Return a signature as words such as "X", "y=", "*tasks=" and "**options"."""
-    marks = {"KEYWORD_ONLY": "*", "VAR_POSITIONAL": "...", "VAR_KEYWORD": "**"}
-    return [
-        marks.get(p.kind.name, "") + p.name + "=" * (p.default is not p.empty)
-        for p in inspect.signature(function).parameters.values()
-    ]
 
 
 def plain(value):
