@@ -9,11 +9,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.linalg import cython_blas, cython_lapack
 
 from mtml.compute.arrays import Array, blocks
 
 _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
+# SciPy says whether these routines take 64-bit integers, in the releases where they can.
+_BUILD = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
+_INTEGER = np.int64 if _BUILD.get("cython blas ilp64") else np.intc
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -24,7 +28,7 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 def factorize(K: Array) -> Array:
     """Return L with LLᵀ = K, in the lower triangle of K. What lies above it has no meaning."""
-    K, failed = np.ascontiguousarray(K), np.zeros(1, np.intc)
+    K, failed = np.ascontiguousarray(K), np.zeros(1, _INTEGER)
     if len(K):
         _call("potrf", K.dtype, b"U", len(K), K, len(K), failed)
     if failed[0]:
@@ -44,7 +48,7 @@ def divide(factor: Array, B: Array, transposed: bool = False) -> Array:
 def inverse_from(factor: Array) -> Array:
     """Return (LLᵀ)⁻¹, in place of the factor."""
     if size := len(factor):
-        _call("potri", factor.dtype, b"U", size, factor, size, np.zeros(1, np.intc))
+        _call("potri", factor.dtype, b"U", size, factor, size, np.zeros(1, _INTEGER))
     for rows in blocks(size, 1, 128):
         corner = factor[rows, rows]
         np.copyto(corner, corner.T.copy(), where=~np.tri(len(corner), dtype=bool))
@@ -65,7 +69,7 @@ def subtract_square(K: Array, V: Array) -> None:
 
 
 def _call(name: str, dtype: Any, *arguments: bytes | int | Array) -> None:
-    held = [np.array([it], np.intc) if isinstance(it, int) else it for it in arguments]
+    held = [np.array([it], _INTEGER) if isinstance(it, int) else it for it in arguments]
     pointers = (it if isinstance(it, bytes) else it.ctypes.data for it in held)
     _routine(_PREFIXES[dtype] + name, len(held))(*pointers)
 
