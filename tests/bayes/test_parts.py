@@ -10,12 +10,10 @@ from scipy.optimize import approx_fprime
 from mtml.bayes import active, variational
 from mtml.bayes.evidence import random_pairs
 from mtml.bayes.firefly import FireflyTerm, log_bound, log_factor
-from mtml.bayes.grams import Grams
-from mtml.bayes.likelihood import Likelihood, PairTerm, TripletTerm
-from mtml.bayes.model import Prior
-from mtml.bayes.moves import Continuous
-from mtml.bayes.priors import BasisPrior, SelectionPrior
+from mtml.bayes.likelihood import Grams, Likelihood, PairTerm, TripletTerm
+from mtml.bayes.model import BasisPrior, Prior, SelectionPrior
 from mtml.bayes.rectified import Rectified
+from mtml.bayes.sweep import Continuous
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
 from tests.oracles.boosting import DirectBoost
@@ -102,6 +100,15 @@ def test_firefly_bounds_lie_below_and_touch(is_pair, tight):
     assert np.abs(gaps[:2]).max() < 1e-12
 
 
+def divergence(q):
+    """The Kullback-Leibler divergence of the continuous factors from their priors."""
+    mean, log_spread, centre, log_width, threshold = q.split(q.parameters)
+    bases = (mean**2 + np.exp(2 * log_spread) - 1) / 2 - log_spread
+    second_moment = np.exp(2 * centre + 2 * np.exp(2 * log_width))
+    strengths = second_moment / 2 - np.log(2) - log_width - centre - 0.5
+    return bases.sum() + strengths[:, 1:].sum() + threshold[0] ** 2 / 2
+
+
 def test_variational_gradients_under_fixed_noise(rng):
     _, evidence = make_evidence()
     likelihood, q = Likelihood(evidence, 2), variational.start_approximation(PRIOR, evidence, rng)
@@ -111,7 +118,7 @@ def test_variational_gradients_under_fixed_noise(rng):
     def bound(parameters):
         q.parameters = parameters
         state = q.draw(PRIOR, np.random.default_rng(5))[0]
-        return likelihood.gradient(state.matrices(), state.threshold).value - q.divergence()
+        return likelihood.gradient(state.matrices(), state.threshold).value - divergence(q)
 
     assert_close(gradient, approx_fprime(start, bound), 1e-4)
 
@@ -131,7 +138,7 @@ def test_the_variational_divergence_matches_monte_carlo(rng):
     ):
         draws = factor.rvs((50_000, size), random_state=rng)
         total = total + (factor.logpdf(draws) - prior.logpdf(draws)).sum(axis=1)
-    assert q.divergence() == pytest.approx(total.mean(), abs=4 * stats.sem(total))
+    assert divergence(q) == pytest.approx(total.mean(), abs=4 * stats.sem(total))
 
 
 def test_minibatches_are_unbiased(rng):

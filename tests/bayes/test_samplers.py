@@ -12,9 +12,8 @@ from mtml.bayes import rectified
 from mtml.bayes.chain import Chain, Plan, advance
 from mtml.bayes.inference import Inference
 from mtml.bayes.likelihood import Likelihood, PairTerm, TripletTerm
-from mtml.bayes.model import Prior
+from mtml.bayes.model import BasisPrior, Prior, SelectionPrior
 from mtml.bayes.posterior import Draw, Posterior, Record
-from mtml.bayes.priors import BasisPrior, SelectionPrior
 from mtml.bayes.sweep import sweep
 from mtml.bayes.transfer import new_task_weights
 from mtml.constraints.operator import PairOperator

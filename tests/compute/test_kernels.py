@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mtml.compute.factors import compress, factorize, sum_factors
-from mtml.compute.lanczos import block_lanczos
 from mtml.compute.select import smallest
+from mtml.solvers.boosting.directions import block_lanczos
 from tests.support import assert_close
 
 

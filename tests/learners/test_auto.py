@@ -55,7 +55,7 @@ def test_a_spent_budget_leaves_the_quickest_candidates():
 def test_selection_on_a_sample_still_serves_every_task(monkeypatch):
     monkeypatch.setattr(auto, "_SAMPLE_TASKS", 2)
     monkeypatch.setattr(auto, "_SAMPLE_ROWS", 90)
-    monkeypatch.setattr("mtml.learners.auto.recipe._FEWEST_ROWS", 90)
+    monkeypatch.setattr("mtml.learners.auto.candidates._FEWEST_ROWS", 90)
     train, test = split(n_tasks=5)
     for budget in (None, 1e-9):
         assert knn_accuracy(fit(automatic(cv=2, time_budget=budget), train), train, test) > 85

@@ -6,14 +6,14 @@ import pytest
 import mtml
 from mtml.compute import clock
 from mtml.learners import discriminant
-from mtml.solvers import feature_weights, frobenius
+from mtml.solvers import frobenius, soft_neighbors
 from mtml.solvers.boosting.directions import DirectionFinder
 
 STEPS = [
     (frobenius.FrobeniusPenalty, "best_response"),
     (DirectionFinder, "find"),
     (discriminant, "discriminants"),
-    (feature_weights, "feature_objective"),
+    (soft_neighbors, "feature_objective"),
 ]
 
 

@@ -9,14 +9,13 @@ from scipy.linalg import logm
 from scipy.spatial.distance import pdist
 
 import mtml
-from mtml.constraints.active_set import ActiveSet
+from mtml.constraints.impostors import ActiveSet
 from mtml.constraints.sampling import make_pairs, stratified_rows
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
 from mtml.solvers.frobenius import FrobeniusPenalty
-from mtml.solvers.gpml import common_matrix, divergence
 from mtml.solvers.itml import solve_itml
-from mtml.solvers.lmnn import solve_multitask_lmnn
+from mtml.solvers.large_margin import common_matrix, divergence, solve_multitask_lmnn
 from mtml.solvers.scml import solve_scml
 from tests.oracles.boosting import label_triplets
 from tests.support import assert_close, fit, matrices, training_set

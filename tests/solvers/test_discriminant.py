@@ -4,8 +4,7 @@ from scipy.linalg import eigh
 from scipy.optimize import approx_fprime
 
 import mtml
-from mtml.solvers.blend import Questions, blend_objective
-from mtml.solvers.feature_weights import Batch, feature_objective
+from mtml.solvers.soft_neighbors import Batch, Questions, blend_objective, feature_objective
 from tests.support import assert_close, fit, matrices, split
 
 

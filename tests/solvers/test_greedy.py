@@ -6,7 +6,7 @@ from scipy import sparse
 
 import mtml
 from mtml.constraints.triplets import make_triplets
-from mtml.solvers.boosting import strongest
+from mtml.solvers.boosting import directions
 from mtml.solvers.boosting.loss import ExponentialLoss
 from tests.solvers.test_boosting import COSTS, PAPER, oracle, problem
 from tests.support import assert_close, fit, knn_accuracy, matrices, split, training_set
@@ -21,7 +21,7 @@ def test_follows_the_direct_implementation(kind, weights, monkeypatch):
     assert direct.blocks[0].any()
     assert direct.blocks[1:].any()
     if kind == "unformed":
-        monkeypatch.setattr(strongest, "_MOST_ENTRIES", 0)
+        monkeypatch.setattr(directions, "_MOST_ENTRIES", 0)
     model = mtml.MultitaskBoostMetric(**PAPER | {"lambda_shared": 0.04}, greedy=True, max_iter=15)
     model.set_params(task_weight=weights and dict(enumerate(weights)))
     fit(model, rows._replace(X=sparse.csr_array(rows.X)) if kind == "sparse" else rows)
@@ -61,7 +61,7 @@ def test_variants_equal_a_narrow_fit_of_the_same_rows(options, rng):
 def test_blocks_come_in_the_order_of_their_violations(seed, rng):
     rows = problem(seed, n_per_task=50, n_features=36)
     loss = ExponentialLoss(make_triplets(training_set(*rows), rows.X, 2, 3))
-    finder = strongest.StrongestFinder(loss, COSTS, rng)
+    finder = directions.StrongestFinder(loss, COSTS, rng)
     expected = np.linalg.eigvalsh(oracle(rows).gradients())[:, -1] / COSTS
     found = list(finder.ranked(np.sort(expected)[:2].mean()))
     assert [c.block for c in found] == np.argsort(-expected)[:3].tolist()

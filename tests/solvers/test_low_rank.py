@@ -7,9 +7,8 @@ from scipy.special import logsumexp
 import mtml
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
-from mtml.solvers.boosting.ensembles import block_distances
+from mtml.solvers.boosting.ensembles import LowRank, block_distances
 from mtml.solvers.boosting.loss import ExponentialLoss
-from mtml.solvers.boosting.low_rank import LowRank
 from mtml.solvers.boosting.solver import Schedule, boost
 from mtml.solvers.retractions import add_exactly, retract, sromu, truncate
 from tests.oracles.boosting import DirectBoost

@@ -13,30 +13,23 @@ from mtml.bayes.firefly import FireflyTerm, Flags
 from mtml.bayes.kernels import adapt_step_size
 from mtml.bayes.likelihood import Evidence, Likelihood, PairTerm
 from mtml.bayes.mixing import Probes
-from mtml.bayes.model import Prior
-from mtml.bayes.moves import STRENGTH_UNIT
+from mtml.bayes.model import Prior, State
 from mtml.bayes.posterior import Record
-from mtml.bayes.state import State
 from mtml.bayes.sweep import Outcome, climb, sweep
 from mtml.compute.jobs import is_local, run_jobs
 from mtml.core.state import stored
 
 
-@stored("Chain", "state rng step_size record flags dated")
+@stored("Chain", "state rng step_size record flags")
 @dataclass(eq=False)
 class Chain:
-    """All that is needed to go on. `step_size` is None for the slice sampler.
-
-    A `dated` chain was tuned by release 0.1.0. Until it burns in again it keeps that release's
-    steps and probes, which its step size and its traces depend on.
-    """
+    """All that is needed to go on. `step_size` is None for the slice sampler."""
 
     state: State
     rng: np.random.Generator
     step_size: float | None
     record: Record
     flags: list[Flags] | None = None
-    dated: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,7 +89,7 @@ def start_chain(prior: Prior, evidence: Evidence, rng: np.random.Generator, hmc:
     state = prior.start(rng, evidence[0].operator.X.dtype)
     climb(prior, Likelihood(evidence, prior.selection.n_tasks), state, rng)
     step_size = 0.05 if prior.selection.rectified else 0.02
-    return Chain(state, rng, step_size if hmc else None, Record(0, np.zeros(1)))
+    return Chain(state, rng, step_size if hmc else None, Record(0))
 
 
 def advance(
@@ -105,7 +98,7 @@ def advance(
     """Return the chain after more sweeps. The given one is not changed."""
     began, chain = perf_counter(), deepcopy(chain)
     if plan.n_burn_in or not chain.record.count:
-        chain.record, chain.flags, chain.dated = Record(plan.budget, np.zeros(1)), None, False
+        chain.record, chain.flags = Record(plan.budget), None
     record, walker = chain.record, _Walker(chain, prior, evidence)
     if plan.budget > record.budget:
         record.stride = 1
@@ -129,7 +122,7 @@ def advance(
 
     if plan.firefly and not walker.fireflies:
         walker.light_fireflies()
-    probes = Probes.of(evidence, chain.dated)
+    probes = Probes.of(evidence)
     for _ in range(plan.n_kept):
         record.n_divergences += walker.step().diverged
         matrices = chain.state.matrices()
@@ -163,5 +156,4 @@ class _Walker:
             term.redraw(state.matrices(), state.threshold, chain.rng)
         likelihood = Likelihood(self.fireflies or self.evidence, prior.selection.n_tasks)
         has_pairs = any(isinstance(term, PairTerm) for term in self.evidence)
-        unit = 1 / prior.size**0.5 if chain.dated else STRENGTH_UNIT
-        return sweep(prior, likelihood, state, chain.rng, chain.step_size, has_pairs, unit)
+        return sweep(prior, likelihood, state, chain.rng, chain.step_size, has_pairs)

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from mtml.bayes.active import question_keys
-from mtml.bayes.belief import Answers
 from mtml.bayes.likelihood import Evidence, PairTerm, TripletTerm
+from mtml.bayes.posterior import Answers
 from mtml.compute.arrays import Array, codes_of, spans, thinned
 from mtml.compute.rows import fingerprints, squared_norms
 from mtml.constraints.checks import informative_tasks

@@ -98,17 +98,18 @@ def infer(
 ) -> Inference:
     """Run an engine from earlier runs, if there are any.
 
-    With `extend` those ran on this same evidence, so their draws are kept and nothing is burnt in.
+    With `extend` those ran on this same evidence, so chains that have draws need no burn-in.
     """
     if engine.kind == "variational":
         return _approximate(prior, evidence, engine, start)
+    extend = extend and all(chain.record.count for chain in start)
     first, most = (engine.max_iter,) * 2 if engine.max_iter else default_sweeps(prior, evidence)
     if engine.max_iter is None and engine.deadline < inf:
         first, most = _FIRST_SWEEPS, _MOST_SWEEPS
     n_burn_in = 0 if extend else min(ceil(engine.burn_in * first), first - 1)
     budget = engine.budget // engine.n_chains
     plan = Plan(n_burn_in, first - n_burn_in, engine.firefly, budget, engine.kind == "hmc")
-    start = start if extend else [replace(chain, record=Record(0, np.zeros(1))) for chain in start]
+    start = start if extend else [replace(chain, record=Record(0)) for chain in start]
     chains, n_iter = start or engine.rng.spawn(engine.n_chains), 0
     with engine.progress("Sampling", engine.n_chains * most) as tick:
         while True:
@@ -125,7 +126,7 @@ def infer(
             plan = replace(plan, n_burn_in=0, n_kept=min(ceil(n_iter / 2), most - n_iter))
 
     size = min(size, float(sum(len(record.draws) for record in records)))  # only those are used
-    names = Probes.of(evidence, chains[0].dated).names
+    names = Probes.of(evidence).names
     named = dict(zip(names, np.moveaxis(traces, 2, 0), strict=True))
     return Inference(chains, records, n_iter, named, r_hat, size)
 

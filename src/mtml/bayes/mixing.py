@@ -9,25 +9,19 @@ from mtml.bayes.likelihood import Evidence
 from mtml.compute.arrays import Array, rows_by_code
 
 _PAIRS_IN_TASK, _MOST_PAIRS = 4, 60  # but at least one in each task
-_DATED_PAIRS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
     """Tasks' traces and constrained pairs' distances. Unlike the bases, these are identified."""
 
-    traced: Array
+    n_tasks: int
     gaps: Array
     tasks: Array
 
     @classmethod
-    def of(cls, evidence: Evidence, dated: bool = False) -> Self:
-        """Watch every task, and a few of its pairs. A `dated` chain goes on watching its six."""
-        if dated:
-            pairs = evidence[0].operator
-            stars = np.unique(np.linspace(0, len(pairs.anchors) - 1, _DATED_PAIRS).astype(int))
-            gaps = pairs.X[pairs.anchors[stars]] - pairs.X[pairs.others[0, stars]]
-            return cls(np.unique(pairs.owners[stars]), gaps, pairs.owners[stars])
+    def of(cls, evidence: Evidence) -> Self:
+        """Watch every task, and a few of its pairs."""
         n_tasks = evidence[0].operator.n_tasks
         each = int(np.clip(_MOST_PAIRS // n_tasks, 1, _PAIRS_IN_TASK))
         found: dict[int, Array] = {}
@@ -38,17 +32,17 @@ class Probes:
                     gaps = pairs.X[pairs.anchors[stars]] - pairs.X[pairs.others[0, stars]]
                     found[task] = gaps[gaps.any(axis=1)]  # equal rows never move apart
         tasks = np.repeat(list(found), [len(gaps) for gaps in found.values()])
-        return cls(np.arange(n_tasks), np.vstack(list(found.values())), tasks)
+        return cls(n_tasks, np.vstack(list(found.values())), tasks)
 
     @property
     def names(self) -> list[str]:
         """What `read` returns."""
-        traces = [f"log trace, task {task}" for task in self.traced]
+        traces = [f"log trace, task {task}" for task in range(self.n_tasks)]
         return traces + [f"log d², pair {index}" for index in range(len(self.tasks))]
 
     def read(self, matrices: Array) -> Array:
-        """Return the log trace of each watched task, then each pair's log squared distance."""
-        traces = np.trace(matrices, axis1=1, axis2=2)[self.traced]
+        """Return the log trace of each task, then each pair's log squared distance."""
+        traces = np.trace(matrices, axis1=1, axis2=2)
         lengths = [gap @ matrices[t] @ gap for gap, t in zip(self.gaps, self.tasks, strict=True)]
         return np.log(np.concatenate([traces, lengths], dtype=float).clip(min=1e-300))
 

@@ -1,12 +1,13 @@
-"""What every engine returns: draws, and running summaries of identified quantities."""
+"""What inference leaves: draws, their summaries, and all that is needed to go on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mtml.bayes.state import State, outer_products
+from mtml.bayes.likelihood import Evidence, PairTerm, TripletTerm
+from mtml.bayes.model import Prior, State, outer_products
 from mtml.compute.arrays import Array, rows_by_code
 from mtml.compute.rows import squared_norms
 from mtml.core.state import stored
@@ -59,7 +60,7 @@ class Record:
     """
 
     budget: int
-    total: Array
+    total: Array = field(default_factory=lambda: np.zeros(1))
     count: int = 0
     stride: int = 1
     draws: list[Draw] = field(default_factory=list)
@@ -72,15 +73,8 @@ class Record:
             # A descriptor may call for a basis that no task uses now.
             slots = np.arange(len(state.bases)) if state.coefficients.size else state.live
             bases = state.bases[slots, : state.ranks[slots].max(initial=1)].astype(np.float32)
-            self.draws.append(
-                Draw(
-                    bases,
-                    state.weights[:, slots],
-                    state.threshold,
-                    state.coefficients[slots],
-                    slots,
-                )
-            )
+            weights, coefficients = state.weights[:, slots], state.coefficients[slots]
+            self.draws.append(Draw(bases, weights, state.threshold, coefficients, slots))
             size = sum(draw.bases.nbytes + draw.weights.nbytes for draw in self.draws)
             if len(self.draws) > (2 if size > self.budget else _MOST_DRAWS):
                 self.draws, self.stride = self.draws[::2], 2 * self.stride
@@ -93,18 +87,14 @@ class Record:
 class Posterior:
     """Draws from all chains. The last row of each draw's weights is the shared metric's."""
 
-    draws: Sequence[Draw]
+    draws: Sequence[Draw] = ()
 
     @classmethod
     def of(cls, records: Sequence[Record], informative: Array) -> Self:
         """Join chains. The shared metric is the mean over the informative tasks."""
         draws = [draw for record in records for draw in record.draws]
-        return cls(
-            [
-                d._replace(weights=np.vstack([d.weights, d.weights[informative].mean(axis=0)]))
-                for d in draws
-            ]
-        )
+        weights = (np.vstack([d.weights, d.weights[informative].mean(axis=0)]) for d in draws)
+        return cls([d._replace(weights=w) for d, w in zip(draws, weights, strict=True)])
 
     def with_task(self, weights: Sequence[Array]) -> Self:
         """Return the posterior with one more task, given its weights in each draw."""
@@ -152,3 +142,66 @@ def basis_usage(record: Record, n_bases: int | None) -> Array:
         traces = draw.weights * np.square(draw.bases).sum(axis=(1, 2))
         usage[:, draw.slots] += traces / traces.sum(axis=1, keepdims=True).clip(min=1e-300)
     return usage / usage.sum(axis=1, keepdims=True).clip(min=1e-300)
+
+
+@stored("Answers", "term keys")
+class Answers(NamedTuple):
+    """Comparisons that were added after a fit, each with its question's key."""
+
+    term: PairTerm | TripletTerm
+    keys: Array
+
+
+@stored(
+    "Belief",
+    "settings projection prior descriptor_scale evidence asked task_weights informative answers "
+    "runs posterior calibration",
+)
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """The model, its evidence and its draws.
+
+    Attributes
+    ----------
+    settings : str
+        The tasks, features and options that a resumed run must share with the first.
+    projection : ndarray of shape (size, features)
+        From the user's units to the draws'.
+    prior : Prior
+    descriptor_scale : ndarray or None
+    evidence, answers : list
+        What the last fit was given, and what has been added since the first.
+    asked : ndarray
+        The keys of the questions that have answers.
+    task_weights, informative : ndarray of shape (tasks,)
+    runs : list
+        The chains, or the one variational approximation.
+    posterior : Posterior
+    calibration : ndarray or None
+        See `calibrate`. None where the model has a threshold.
+    """
+
+    settings: str
+    projection: Array
+    prior: Prior
+    descriptor_scale: Array | None
+    evidence: Evidence
+    asked: Array
+    task_weights: Array
+    informative: Array
+    answers: list[Answers] = field(default_factory=list)
+    runs: list[Any] = field(default_factory=list)
+    posterior: Posterior = field(default_factory=Posterior)
+    calibration: Array | None = None
+
+    @property
+    def terms(self) -> Evidence:
+        """All the evidence."""
+        return [*self.evidence, *(answers.term for answers in self.answers)]
+
+    def rescaled(self, factors: Array) -> Self:
+        """Return the belief with each task's squared distances multiplied by its factor."""
+        column = np.append(factors, 1)[:, None]  # the shared metric comes last
+        draws = [draw._replace(weights=draw.weights * column) for draw in self.posterior.draws]
+        calibration = None if self.calibration is None else self.calibration * column ** [0, 1]
+        return replace(self, posterior=Posterior(draws), calibration=calibration)

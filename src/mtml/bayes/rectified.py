@@ -10,8 +10,7 @@ import numpy as np
 
 from mtml.bayes.kernels import half_square
 from mtml.bayes.likelihood import Evidence
-from mtml.bayes.model import Prior
-from mtml.bayes.state import State
+from mtml.bayes.model import Prior, State
 from mtml.compute.arrays import Array
 
 # A utility, or the threshold, bears on many constraints at once. Its step is this over the root of

@@ -7,13 +7,10 @@ from scipy.special import logit
 
 from mtml.bayes.kernels import adapt_step_size, climbed, half_square
 from mtml.bayes.likelihood import Evidence, Likelihood
-from mtml.bayes.model import Prior
-from mtml.bayes.moves import flip_selection, slice_strengths
+from mtml.bayes.model import MEAN_STRENGTH, Prior, State, predicted_weights
 from mtml.bayes.posterior import Draw, Posterior
-from mtml.bayes.priors import MEAN_STRENGTH, predicted_weights
 from mtml.bayes.rectified import utility_units
-from mtml.bayes.state import State
-from mtml.bayes.sweep import leap
+from mtml.bayes.sweep import flip_selection, leap, slice_strengths
 from mtml.compute.arrays import Array
 
 _SWEEPS = 3  # per draw

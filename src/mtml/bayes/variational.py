@@ -15,10 +15,8 @@ from scipy.special import digamma, expit, log_ndtr
 
 from mtml.bayes.kernels import Adam
 from mtml.bayes.likelihood import Evidence, Likelihood
-from mtml.bayes.model import Prior
+from mtml.bayes.model import Prior, State, mix, outer_products, probit_log_odds, pull_back
 from mtml.bayes.posterior import Record
-from mtml.bayes.priors import probit_log_odds
-from mtml.bayes.state import State, mix, outer_products, pull_back
 from mtml.compute.arrays import Array
 from mtml.core.state import stored
 
@@ -69,14 +67,6 @@ class Approximation:
         )
         state.strengths[:, 0] = 1
         return state, basis_noise, strength_noise
-
-    def divergence(self) -> float:
-        """Return the Kullback-Leibler divergence of the continuous factors from their priors."""
-        mean, log_spread, centre, log_width, threshold = self.split(self.parameters)
-        bases = (mean**2 + np.exp(2 * log_spread) - 1) / 2 - log_spread
-        second_moment = np.exp(2 * centre + 2 * np.exp(2 * log_width))
-        strengths = second_moment / 2 - np.log(2) - log_width - centre - 0.5
-        return float(bases.sum() + strengths[:, 1:].sum() + threshold[0] ** 2 / 2)
 
     def gradient(
         self, prior: Prior, likelihood: Likelihood, rng: np.random.Generator
@@ -186,7 +176,7 @@ def _update_selection(q: Approximation, prior: Prior, likelihood: Likelihood, st
 
 def summarize(q: Approximation, prior: Prior, budget: int) -> Record:
     """Return draws from the approximation, with its exact mean in place of theirs."""
-    record, rng = Record(budget, np.zeros(1)), deepcopy(q.rng)
+    record, rng = Record(budget), deepcopy(q.rng)
     for _ in range(_N_DRAWS):
         record.add(q.draw(prior, rng)[0], np.zeros(1))
     mean, log_spread, centre, log_width, _ = (part.astype(float) for part in q.split(q.parameters))

@@ -14,7 +14,6 @@ class Hinges(Protocol):
     """A flat list of hinges. No A_c is ever stored."""
 
     caps: Array
-    offsets: Array
     owners: Array  # each hinge's task
 
     def slacks(self, matrices: Array) -> Array:
@@ -32,7 +31,6 @@ class TripletHinges:
         self.valid = used[: triplets.n_near, None] & used[None, triplets.n_near :]
         self.caps = np.broadcast_to(triplets.weights, self.valid.shape)[self.valid]
         self.owners = np.broadcast_to(triplets.pairs.owners, self.valid.shape)[self.valid]
-        self.offsets = np.ones(len(self.caps))
 
     def slacks(self, matrices: Array) -> Array:
         """Return 1 − margin."""
@@ -66,7 +64,7 @@ class ListedHinges:
         self.pairs = PairOperator(
             X[used], position[bounds], position[first], position[second][None]
         )
-        self.caps, self.offsets = caps, np.ones(len(caps))
+        self.caps = caps
         self.owners = self.pairs.owners[self._near]
 
     def slacks(self, matrices: Array) -> Array:
@@ -86,14 +84,12 @@ class PairHinges:
 
     def __init__(self, given: Pairs) -> None:
         self.pairs, self.signs = given.pairs, given.signs
-        self.caps, self.owners, self.offsets = given.weights, given.pairs.owners, 1.0 - given.signs
+        self.caps, self.owners = given.weights, given.pairs.owners
 
     def slacks(self, matrices: Array) -> Array:
         """Return 1 + sign·(d² − 1)."""
-        return (
-            self.offsets
-            + self.signs * self.pairs.distances_under(matrices.astype(self.pairs.X.dtype))[0]
-        )
+        (distances,) = self.pairs.distances_under(matrices.astype(self.pairs.X.dtype))
+        return 1.0 - self.signs + self.signs * distances
 
     def scatters(self, weights: Array) -> Array:
         """Return each task's weighted sum of −sign·δδᵀ."""
@@ -107,7 +103,6 @@ class MeanHinges:
         self.parts = parts
         self._cuts = np.cumsum([len(part.caps) for part in parts[:-1]], dtype=int)
         self.owners = np.concatenate([part.owners for part in parts])
-        self.offsets = np.concatenate([part.offsets for part in parts])
         self.caps = (
             np.concatenate([part.caps for part in parts]) / np.bincount(self.owners)[self.owners]
         )

@@ -17,6 +17,7 @@ from mtml.core.options import MOST, RULES, refuse_endless
 from mtml.core.state import Stored, require_fitted
 from mtml.core.tasks import encode, look_up
 from mtml.core.text import quote
+from mtml.exceptions import UnknownTaskError
 
 Documented = TypeVar("Documented", bound=type)
 
@@ -178,6 +179,16 @@ def feature_columns(model: TaskEstimator) -> list[Any] | None:
     if column is not None:
         names.pop(names.index(column) if isinstance(column, str) else column)
     return names
+
+
+def find_removable(tasks: Array, task: Hashable) -> int:
+    """Return the index of a task that is to be removed, or refuse if it is unknown or the last."""
+    known = tasks.tolist()
+    if task not in known:
+        raise UnknownTaskError(f"Unknown task {quote([task])}; the model knows {quote(known)}.")
+    if len(known) == 1:
+        raise ValueError(f"Cannot remove {quote(known)}: it is the model's only task.")
+    return int(known.index(task))
 
 
 def forget_name(

@@ -15,7 +15,7 @@ from mtml.core.fit import Diagnostic, Fit
 from mtml.core.form import MetricForm, TaskMetric, WideMetric
 from mtml.core.tasks import SHARED
 from mtml.fitting.validation import Solver, run_folds
-from mtml.solvers.blend import Questions, fit_blend
+from mtml.solvers.soft_neighbors import Questions, fit_blend
 
 _SPREAD_ROWS = 500
 _MOST_COLUMNS = 600

@@ -14,7 +14,7 @@ from mtml.core.tasks import SHARED
 from mtml.core.text import quote
 from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Learner
-from mtml.solvers.result import Solution, Stop
+from mtml.solvers.descent import Solution, Stop
 
 DENSE = (9, 20)  # the d × d arrays that such a learner holds, per task and besides
 _NOTHING_SHARED = "nothing shared"  # a fit's memory where H_0 is zero, so new tasks get the mean

@@ -12,7 +12,7 @@ from mtml.core.form import MetricForm, TaskMetric
 from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Capabilities, Learner
-from mtml.learners.docstrings import document_dense, document_learner
+from mtml.learners.docstrings import document_learner
 from mtml.solvers.discriminant import (
     between_factor,
     default_shrinkage,
@@ -24,7 +24,6 @@ _KEPT_ENTRIES = 2**22
 
 
 @document_learner
-@document_dense
 @with_options
 class MultitaskLDA(Learner):
     """Linear discriminant analysis in which each task borrows the others' scatter matrices.

@@ -34,10 +34,6 @@ document_learner = fill_docstring(
     mean_ : ndarray of shape (n_features,)
         What `transform` subtracts, for every task. Zero after a fit on sparse rows.
     """,
-)
-
-
-document_dense = fill_docstring(
     n_components="""
     n_components : int, default=None
         Cut each metric to this rank.

@@ -15,7 +15,7 @@ from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
 from mtml.learners.dense import unconverged
 from mtml.learners.docstrings import document_learner
-from mtml.solvers.feature_weights import Batch, solve_feature_weights
+from mtml.solvers.soft_neighbors import Batch, solve_feature_weights
 
 _BATCH_ROWS = 400
 _MOST_BATCHES = 10  # per group; a few thousand rows settle one weight per column

@@ -13,7 +13,7 @@ from mtml.compute.factors import compress
 from mtml.compute.memory import require_memory
 from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.compute.rows import squared_norms
-from mtml.core.estimator import TaskEstimator, forget_name
+from mtml.core.estimator import TaskEstimator, find_removable, forget_name
 from mtml.core.fit import Fit, report
 from mtml.core.inputs import read_features
 from mtml.core.options import one_of
@@ -21,7 +21,7 @@ from mtml.core.snapshots import atomic_update
 from mtml.core.state import require_fitted
 from mtml.core.tasks import SHARED
 from mtml.core.text import quote
-from mtml.exceptions import NarrowTransformWarning, UnknownTaskError, warn
+from mtml.exceptions import NarrowTransformWarning, warn
 
 
 class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstimator):
@@ -155,12 +155,7 @@ class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstim
         self
         """
         fit = fit_of(self)
-        known = fit.tasks.tolist()
-        if task not in known:
-            raise UnknownTaskError(f"Unknown task {quote([task])}; the model knows {quote(known)}.")
-        if len(known) == 1:
-            raise ValueError(f"Cannot remove {quote(known)}: it is the model's only task.")
-        self._keep(self._forget(fit, known.index(task)))
+        self._keep(self._forget(fit, find_removable(fit.tasks, task)))
         forget_name(self, task)
         return self
 

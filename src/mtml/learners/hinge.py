@@ -17,7 +17,7 @@ from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import GIVEN_COMPARISONS, Capabilities
 from mtml.learners.dense import DENSE, DenseLearner, additive_parts, coordinates, resolve_penalties
-from mtml.learners.docstrings import document_dense, document_learner
+from mtml.learners.docstrings import document_learner
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 
 PAIRS_PER_ROW = 100
@@ -39,7 +39,6 @@ class HingeObjective(NamedTuple):
 
 
 @document_learner
-@document_dense
 @with_options
 class MultitaskHingeMetric(DenseLearner):
     """Multitask metric learning with hinge losses and Frobenius penalties (Wang et al., 2019).

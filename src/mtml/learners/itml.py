@@ -15,12 +15,11 @@ from mtml.core.state import with_options
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
 from mtml.learners.dense import DENSE, DenseLearner, coordinates
-from mtml.learners.docstrings import document_dense, document_learner
+from mtml.learners.docstrings import document_learner
 from mtml.solvers.itml import solve_itml
 
 
 @document_learner
-@document_dense
 @with_options
 class ITML(DenseLearner):
     """Information-theoretic metric learning (Davis et al., 2007), for one task.

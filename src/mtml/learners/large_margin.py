@@ -6,9 +6,8 @@ import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.compute.factors import principal_axes
-from mtml.constraints.active_set import ActiveSet
 from mtml.constraints.checks import informative_tasks
-from mtml.constraints.impostors import LargeMarginLoss
+from mtml.constraints.impostors import ActiveSet, LargeMarginLoss
 from mtml.constraints.problem import Problem
 from mtml.constraints.sampling import stratified_rows
 from mtml.constraints.triplets import nearest_by_label
@@ -19,10 +18,9 @@ from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
 from mtml.learners.dense import DENSE, DenseLearner, additive_parts, coordinates, resolve_penalties
-from mtml.learners.docstrings import document_dense, document_learner
+from mtml.learners.docstrings import document_learner
 from mtml.solvers.frobenius import FrobeniusPenalty
-from mtml.solvers.gpml import solve_gpml
-from mtml.solvers.lmnn import solve_lmnn, solve_multitask_lmnn
+from mtml.solvers.large_margin import solve_gpml, solve_lmnn, solve_multitask_lmnn
 
 _START_DISTANCE = 4.0  # the mean squared length of a constrained pair under the starting metric
 _LMNN_SHARED, _LMNN_RATIO = 800.0, 3.0  # the first is divided by the number of dimensions
@@ -57,7 +55,6 @@ def _start_scale(loss: LargeMarginLoss) -> float:
 
 
 @document_learner
-@document_dense
 @_document_margin
 @with_options
 class LMNN(_LargeMargin):
@@ -108,7 +105,6 @@ class LMNN(_LargeMargin):
 
 
 @document_learner
-@document_dense
 @_document_margin
 @with_options
 class MultitaskLMNN(_LargeMargin):
@@ -183,7 +179,6 @@ class MultitaskLMNN(_LargeMargin):
 
 
 @document_learner
-@document_dense
 @_document_margin
 @with_options
 class MultitaskGPML(_LargeMargin):

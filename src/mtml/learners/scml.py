@@ -17,14 +17,13 @@ from mtml.core.tasks import codes_in
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
-from mtml.learners.docstrings import document_dense, document_learner
+from mtml.learners.docstrings import document_learner
 from mtml.solvers.scml import local_directions, solve_scml
 
 _STEP = 30.0
 
 
 @document_learner
-@document_dense
 @with_options
 class MultitaskSCML(Learner):
     """Multitask sparse compositional metric learning (Shi, Bellet and Sha, 2014).
@@ -99,20 +98,15 @@ class MultitaskSCML(Learner):
         directions, weights = directions[used] / unit, weights[:, used]
         if self.n_components is not None:
             matrices = (directions.T * weights[:, None]) @ directions
-            return Fit(
-                problem.names,
-                space.form(matrices, None, self.n_components),
-                attributes,
-                problem.names.copy(),
-            )
-        bases, nothing = space.lift(directions)[:, None], np.zeros((0, problem.X.shape[1]))
-        form = MetricForm.assemble([TaskMetric(row, nothing) for row in weights], list(bases))
+            form = space.form(matrices, None, self.n_components)
+        else:
+            bases, nothing = space.lift(directions)[:, None], np.zeros((0, problem.X.shape[1]))
+            form = MetricForm.assemble([TaskMetric(row, nothing) for row in weights], list(bases))
         return Fit(problem.names, form, attributes, problem.names.copy())
 
     def _forget(self, fit: Fit, code: int) -> Fit:
         weights = fit.attributes["basis_weights_"]
-        # A file from 0.1.0 does not say whose each row is, so none can be kept.
-        owners = fit.tasks[:0] if fit.memory is None else fit.memory
+        owners = fit.memory  # the task of each row of the weights
         kept = np.flatnonzero(codes_in(fit.tasks, owners) != code)
         attributes = fit.attributes | {"basis_weights_": weights[kept]}
         return replace(fit.without_task(code), attributes=attributes, memory=owners[kept])

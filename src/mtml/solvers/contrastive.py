@@ -5,11 +5,13 @@ With u and v the mapped query and document at unit length, the loss is InfoNCE:
 """
 
 from collections.abc import Iterator
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
-from mtml.compute.arrays import Array
+from mtml.compute.arrays import Array, rows_by_code
 
 SCALE = 10.0
 BATCH_PAIRS = 128
@@ -71,11 +73,9 @@ def loss_and_gradient(batch: Pairs, change: Array) -> tuple[float, Array]:
     """Return a batch's loss, and its gradient in C."""
     (u, u_lengths), (v, v_lengths) = batch.queries.mapped(change), batch.documents.mapped(change)
     own = np.eye(len(u), dtype=bool)
-    logits = np.where(rivals(batch) | own, SCALE * u @ v.T, -np.inf)
-    logits -= logits.max(axis=1, keepdims=True)
-    totals = (odds := np.exp(logits)).sum(axis=1, keepdims=True)
-    loss = batch.weights @ (np.log(totals[:, 0]) - logits[own])
-    slopes = SCALE * batch.weights[:, None] * (odds / totals - own)
+    logs = log_softmax(np.where(rivals(batch) | own, SCALE * u @ v.T, -np.inf), axis=1)
+    loss = -batch.weights @ logs[own]
+    slopes = SCALE * batch.weights[:, None] * (np.exp(logs) - own)
     gradient = np.zeros_like(change)
     for inputs, unit, lengths, pull in (
         (batch.queries.inputs, u, u_lengths, slopes @ v),
@@ -92,11 +92,10 @@ def batches(tasks: Array, rng: np.random.Generator) -> list[Array]:
     order = rng.permutation(len(tasks))
     if len(tasks) <= BATCH_PAIRS:
         return [order]
-    order = order[np.argsort(tasks[order], kind="stable")]
     parts = [
         part
-        for rows in np.split(order, np.flatnonzero(np.diff(tasks[order])) + 1)
-        for part in np.array_split(rows, -(-len(rows) // BATCH_PAIRS))
+        for _, places in rows_by_code(tasks[order])
+        for part in np.array_split(order[places], ceil(len(places) / BATCH_PAIRS))
     ]
     packed: list[list[Array]] = []
     room = 0

@@ -17,7 +17,7 @@ from mtml.compute.arrays import Array
 from mtml.compute.clock import out_of_time
 from mtml.compute.factors import positive_parts
 from mtml.constraints.hinges import Hinges
-from mtml.solvers.result import Solution, Stop, Tick
+from mtml.solvers.descent import Solution, Stop, Tick
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.constraints.sampling import Pairs
-from mtml.solvers.factored import minimize_factor
-from mtml.solvers.result import Solution, Tick
+from mtml.solvers.descent import Solution, Tick, minimize_factor
 
 
 def solve_itml(

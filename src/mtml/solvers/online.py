@@ -5,7 +5,7 @@ from scipy.special import digamma
 
 from mtml.compute.arrays import Array
 from mtml.constraints.sampling import ClassSampler
-from mtml.solvers.result import Tick
+from mtml.solvers.descent import Tick
 from mtml.solvers.retractions import retract
 
 _FRML_BATCH = 5

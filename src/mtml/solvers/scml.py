@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from mtml.compute.arrays import Array, rows_by_code, thinned
 from mtml.compute.rows import group_means, squared_norms
 from mtml.constraints.triplets import Triplets
-from mtml.solvers.result import Tick
+from mtml.solvers.descent import Tick
 
 _BATCH_STARS = 64
 _CHECKS = 10

@@ -4,8 +4,7 @@ They concern the Frobenius-regularised problem only, not boosting or any other l
 """
 
 from mtml.theory.bounds import generalization_bound, norm_bound, stability
-from mtml.theory.gap import PerformanceGap, performance_gap
-from mtml.theory.summary import Report, report
+from mtml.theory.guarantees import PerformanceGap, Report, performance_gap, report
 
 __all__ = [
     "PerformanceGap",

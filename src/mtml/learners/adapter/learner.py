@@ -9,17 +9,23 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from mtml.compute.arrays import Array, Table
+from mtml.compute.arrays import Array, Table, rows_by_code
 from mtml.compute.threads import one_thread
 from mtml.constraints.checks import read_task_weights
-from mtml.core.estimator import TASK_ATTRIBUTES, TASK_OPTIONS, TaskEstimator, fill_docstring
+from mtml.core.estimator import (
+    TASK_ATTRIBUTES,
+    TASK_OPTIONS,
+    TaskEstimator,
+    fill_docstring,
+    find_removable,
+)
 from mtml.core.inputs import read_features, split_task_column
 from mtml.core.options import Seed, TaskWeight, make_generator
 from mtml.core.snapshots import atomic_update
 from mtml.core.state import with_options
 from mtml.core.tasks import SHARED, encode, look_up, read_tasks, with_name
 from mtml.core.text import quote
-from mtml.exceptions import DataWarning, NoGainWarning, UnknownTaskError, warn
+from mtml.exceptions import DataWarning, NoGainWarning, warn
 from mtml.fitting.progress import progress
 from mtml.learners.adapter.held_out import linked, row_ids
 from mtml.learners.adapter.maps import DOCUMENTS, QUERIES, AdapterFit, TaskFit, unit
@@ -151,13 +157,7 @@ class MultitaskAdapter(TaskEstimator):
         self
         """
         fit = self._fitted()
-        kept = [code for code, name in enumerate(fit.names.tolist()) if name != task]
-        if len(kept) == len(fit.names):
-            raise UnknownTaskError(
-                f"Unknown task {quote([task])}; the model knows {quote(fit.names)}."
-            )
-        if not kept:
-            raise ValueError(f"Task {quote([task])} is the only one, so it cannot be removed.")
+        kept = np.delete(np.arange(len(fit.names)), find_removable(fit.names, task))
         self._fit = replace(fit, names=fit.names[kept], tasks=tuple(fit.tasks[c] for c in kept))
         return self
 
@@ -250,9 +250,8 @@ class MultitaskAdapter(TaskEstimator):
 
     def _map(self, fit: AdapterFit, rows: Array, tasks: Any, side: int) -> Array:
         codes = look_up(fit.names, tasks, len(rows), self.handle_unknown)
-        mapped, order = unit(rows), np.argsort(codes, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-            code = codes[own[0]]
+        mapped = unit(rows)
+        for code, own in rows_by_code(codes):
             if (task := fit.default if code == SHARED else fit.tasks[code].map) is not None:
                 mapped[own] = task.apply(mapped[own], side, fit.shared)
         return mapped
@@ -278,11 +277,15 @@ class MultitaskAdapter(TaskEstimator):
         keys += [] if groups is None else [encode(groups, "groups", len(codes))[1]]
         units = unit(documents).astype(np.float32)
         data = Matches(
-            unit(queries).astype(np.float32),
-            scored_documents(documents).astype(np.float32) if query_only else units,
-            units, ids, codes, (weights / weights.mean()).astype(np.float32), linked(keys),
-            query_only,
-        )  # fmt: skip
+            queries=unit(queries).astype(np.float32),
+            documents=scored_documents(documents).astype(np.float32) if query_only else units,
+            unit_documents=units,
+            ids=ids,
+            tasks=codes,
+            weights=(weights / weights.mean()).astype(np.float32),
+            units=linked(keys),
+            query_only=query_only,
+        )
         rng = make_generator(self.random_state)
         with one_thread(), progress(type(self).__name__, 4, self.verbose) as step:
             fit = train(data, names, rng, self.time_budget or inf, step, prior)

@@ -1,6 +1,5 @@
 """Fit the shared map and then each task's own, for as many rounds as held-out pairs ask."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtml.compute.arrays import Array
+from mtml.compute.arrays import Array, rows_by_code
+from mtml.compute.clock import now
 from mtml.learners.adapter.held_out import Trial, folds, gains_clearly, ndcg
 from mtml.learners.adapter.maps import AdapterFit, TaskFit, TaskMap, plus, unit
 from mtml.solvers.contrastive import Pairs, Side, descend
@@ -38,8 +38,7 @@ class Matches:
     @cached_property
     def rows(self) -> list[Array]:
         """Each task's rows."""
-        order = np.argsort(self.tasks, kind="stable")
-        return np.split(order, np.bincount(self.tasks).cumsum()[:-1])
+        return [rows for _, rows in rows_by_code(self.tasks)]
 
     def sums(self, rows: Array) -> Array:
         """Return the sum of some queries, above that of their documents."""
@@ -144,7 +143,7 @@ def _search(runs: list[_Run], deadline: float) -> tuple[int, list[list[Array]]]:
         first = first or max(loss, total / 2)  # a loss that starts low has little left to gain
         if loss < least - _LEAST_PROGRESS * first:
             best, ranks, least = n_rounds, [found for _, found in scores], loss
-        if n_rounds == best + _PATIENCE or time.monotonic() > deadline:
+        if n_rounds == best + _PATIENCE or now() > deadline:
             break
     return best, ranks
 
@@ -163,8 +162,8 @@ def _choose_own(
         members = [(split, task) for task in team for split in splits if task in split.trials]
         trials = [split.trials[task] for split, task in members]
         n_watched = _enough(trials) if fixed is None else 0
-        seconds = (deadline - time.monotonic()) / (len(teams) - done)
-        until = time.monotonic() + seconds * n_watched / max(len(members), 1)
+        seconds = (deadline - now()) / (len(teams) - done)
+        until = now() + seconds * n_watched / max(len(members), 1)
         best, ranks = _search([split.watch(task) for split, task in members[:n_watched]], until)
         best = best if fixed is None else fixed
         for split, task in members[n_watched:]:
@@ -221,7 +220,7 @@ def train(
     prior: AdapterFit | None = None,
 ) -> AdapterFit:
     """Fit the tasks, on top of `prior`'s shared map if there is one. Call `step` four times."""
-    start, tasks = time.monotonic(), range(len(names))
+    start, tasks = now(), range(len(names))
     splits = [_Fold(data, held, prior, rng) for held in folds(data.units, data.tasks, rng)]
     n_held = [sum(len(s.trials[t].queries) for s in splits if t in s.trials) for t in tasks]
     shares, n_shared = prior is None and len(names) > 1, 0

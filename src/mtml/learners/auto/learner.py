@@ -24,15 +24,16 @@ from mtml.fitting.blending import add_forms, ask, cut_to_rank
 from mtml.fitting.progress import progress
 from mtml.fitting.validation import HeldOutFits, Outcome, run_folds, run_folds_until
 from mtml.learners.auto.candidates import (
+    Recipe,
+    affordable_sizes,
     dense_if_narrow,
     make_candidates,
     make_scalings,
     scale_rows,
 )
-from mtml.learners.auto.recipe import Recipe, affordable_sizes
 from mtml.learners.base import Capabilities, Learner, solve, train
 from mtml.learners.docstrings import document_learner
-from mtml.solvers.blend import fit_blend
+from mtml.solvers.soft_neighbors import fit_blend
 
 _SAMPLE_ROWS, _SAMPLE_TASKS = 3000, 40
 _ENOUGH_ROWS, _ENOUGH_PER_TASK = 700, 125  # held out, to settle a few weights a task

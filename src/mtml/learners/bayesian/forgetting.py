@@ -6,8 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mtml.bayes.belief import Belief
-from mtml.bayes.posterior import Posterior
+from mtml.bayes.posterior import Belief, Posterior
 from mtml.compute.arrays import Array
 from mtml.core.estimator import fitted_columns
 from mtml.core.fit import Fit
@@ -21,9 +20,8 @@ def without_rows(learner: Metrics) -> Metrics:
     fit = fit_of(learner)
     if not isinstance(fit.memory, Belief):
         return learner
-    memory = replace(fit.memory, settings="", evidence=[], answers=[], runs=[])
     learner = copy(learner)
-    adopt(learner, replace(fit, memory=memory), fitted_columns(learner))
+    adopt(learner, replace(fit, memory=_without_chains(fit.memory)), fitted_columns(learner))
     return learner
 
 
@@ -49,9 +47,15 @@ def without_task(fit: Fit, code: int) -> Fit:
             fixed=None if selection.fixed is None else others(selection.fixed),
         )
         belief = replace(
-            belief, settings="", prior=replace(old.prior, selection=selection), evidence=[],
-            answers=[], asked=old.asked[:0], task_weights=others(old.task_weights),
-            informative=others(old.informative), runs=[],
-        )  # fmt: skip
+            _without_chains(belief),
+            prior=replace(old.prior, selection=selection),
+            asked=old.asked[:0],
+            task_weights=others(old.task_weights),
+            informative=others(old.informative),
+        )
         attributes |= {"basis_usage_": others(attributes["basis_usage_"]), "traces_": {}}
     return replace(fit.without_task(code), attributes=attributes, memory=belief)
+
+
+def _without_chains(belief: Belief) -> Belief:
+    return replace(belief, settings="", evidence=[], answers=[], runs=[])

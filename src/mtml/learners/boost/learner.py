@@ -33,12 +33,11 @@ from mtml.learners.boost.settings import (
 from mtml.learners.boost.sharded import read_shards
 from mtml.learners.dense import require_full_rank
 from mtml.learners.docstrings import document_learner
-from mtml.solvers.boosting.ensembles import Corrective, Ensemble, Stagewise
+from mtml.solvers.boosting.ensembles import Corrective, Ensemble, LowRank, Stagewise
 from mtml.solvers.boosting.loss import ExponentialLoss
-from mtml.solvers.boosting.low_rank import LowRank
 from mtml.solvers.boosting.sharded import ShardedBooster
 from mtml.solvers.boosting.solver import BoostResult, Schedule, boost, run_rounds
-from mtml.solvers.result import Stop
+from mtml.solvers.descent import Stop
 
 
 @with_options

@@ -1,18 +1,19 @@
 """The weak learner: each block's directions along which margins grow fastest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dpotrf, dsyevr
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from mtml.compute.arrays import Array, blocks
-from mtml.compute.lanczos import block_lanczos
 from mtml.compute.threads import thread_map
 from mtml.constraints.laplacian import Laplacian
 from mtml.constraints.operator import PairOperator
+from mtml.solvers.boosting.loss import ExponentialLoss, log_sum_exp
 
 SMALL = 32  # up to this many dimensions, dense eigenvectors cost less than Lanczos
 _LARGEST_DENSE = 256
@@ -20,6 +21,9 @@ _DEPTH = 4
 _NOISE = 0.3
 _NOISE_ROWS = 4096
 _BATCH_ENTRIES = 2**20
+_LARGEST_KEPT = 512  # dimensions up to which the greedy search keeps every task's G
+_MOST_ENTRIES = 2**25
+_TOLERANCE = 1e-12
 
 
 class Candidate(NamedTuple):
@@ -140,12 +144,12 @@ class DirectionFinder:
             part = self.pairs.part(tasks.start, tasks.stop)
             laplacian = self._laplacian(weights, tasks, part)
             cost = self.costs[block]
-            value, vector = top_eigenpair(part, laplacian, cost, self.rng, 1e-6)
+            value, vector = _top_eigenpair(part, laplacian, cost, self.rng, 1e-6)
             found.append((block, value[None], vector[None]))
         return found
 
 
-def top_eigenpair(
+def _top_eigenpair(
     pairs: PairOperator, laplacian: Laplacian, shift: float, rng: np.random.Generator, tol: float
 ) -> tuple[Array, Array]:
     """Return the largest eigenvalue of XᵀLX, and its vector as a row, without forming it."""
@@ -163,3 +167,141 @@ def top_eigenpair(
 def _leading(matrices: Array, width: int) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(matrices)
     return values[:, : -width - 1 : -1], vectors.mT[:, : -width - 1 : -1].copy()
+
+
+def block_lanczos(
+    multiply: Callable[[Array], Array], start: Array, depth: int
+) -> tuple[Array, Array]:
+    """Estimate the algebraically largest eigenpairs from a block Krylov space.
+
+    Parameters
+    ----------
+    multiply : callable
+        Maps row vectors of shape (matrices, width, d) to their products with each matrix.
+    start : ndarray of shape (matrices, width, d)
+    depth : int
+        The number of products.
+
+    Returns
+    -------
+    values : ndarray of shape (matrices, width)
+        Descending. No positive value exceeds the true one.
+    vectors : ndarray of shape (matrices, width, d)
+        Unit rows, or zero where the space ran out.
+    """
+    n_matrices, width, size = start.shape
+    basis = np.empty((n_matrices, depth * width, size), start.dtype)
+    projected = np.zeros((n_matrices, depth * width, depth * width), start.dtype)
+    block = _orthonormalize(start, start)
+    for level in range(1, depth + 1):
+        new = slice((level - 1) * width, level * width)
+        basis[:, new] = block
+        known = basis[:, : new.stop]
+        image = multiply(block)
+        overlap = projected[:, new, : new.stop] = image @ known.mT
+        if level < depth:
+            block = _orthonormalize(image - overlap @ known, image)
+    values, vectors = np.linalg.eigh(projected)  # reads the lower triangle only
+    return values[:, : -width - 1 : -1], vectors[:, :, : -width - 1 : -1].mT.copy() @ basis
+
+
+def _orthonormalize(rows: Array, source: Array) -> Array:
+    """Make rows orthonormal; zero those that are only rounding error beside `source`."""
+    values, vectors = np.linalg.eigh((rows @ rows.mT).astype(np.float64))
+    noise = 100 * np.finfo(rows.dtype).eps * np.einsum("bij,bij->b", source, source)
+    kept = values > noise[:, None]
+    scale = kept / np.sqrt(np.where(kept, values, 1))
+    return (vectors * scale[:, None]).mT.astype(rows.dtype, order="C") @ rows
+
+
+class StrongestFinder:
+    """The exact weak learner of Wang et al.'s Algorithm 1: the strongest direction of all blocks.
+
+    It ranks the blocks by their converged leading eigenvalues, and solves for as few as it can.
+    A task's G is kept for triplet weights that sum to 1 within the task. A step in another task
+    only rescales it, so it and its eigenpair last until `forget`. The rows are float64.
+    """
+
+    def __init__(self, loss: ExponentialLoss, costs: Array, rng: np.random.Generator) -> None:
+        self.loss, self.costs, self.rng = loss, costs, rng
+        X, n_tasks = loss.pairs.X, loss.pairs.n_tasks
+        size = X.shape[1]
+        fits = size <= _LARGEST_KEPT and n_tasks * size**2 <= _MOST_ENTRIES
+        is_dense = size <= SMALL or (fits and not sparse.issparse(X))
+        self._scatters = np.empty((n_tasks, size, size)) if is_dense else None
+        self._parts = [loss.pairs.part(task, task + 1) for task in range(n_tasks)]
+        self._masses = np.empty(n_tasks)  # the log of each task's sum
+        self._laplacians: dict[int, Laplacian] = {}
+        self._eigenpairs: dict[int, tuple[float, Array]] = {}
+        self._ceilings = np.full(len(costs), np.inf)  # no eigenvalue of the block is larger
+        self._guesses = np.zeros(len(costs))  # the eigenvalue that was last solved for
+
+    def forget(self, block: int) -> None:
+        """Drop what a step in this block has changed."""
+        for changed in (0, block) if block else range(len(self.costs)):
+            self._laplacians.pop(changed, None)
+            self._eigenpairs.pop(changed, None)
+            self._ceilings[changed] = np.inf
+
+    def ranked(self, threshold: float) -> Iterator[Candidate]:
+        """Yield each block's best direction if it exceeds `threshold`, strongest first."""
+        self._refresh()
+        shares = np.exp(np.append(self.loss.state.value, self._masses) - self.loss.state.value)
+        rates = shares / self.costs  # from a block's eigenvalue to its violation
+        # The likeliest winner goes first, so that the others only have to be ruled out.
+        left = [b for b in np.argsort(-self._guesses * rates).tolist() if rates[b] > 1e-300]
+        while left:
+            best, winner = threshold, None
+            for block in left:
+                if self._exceeds(block, best / rates[block], shares[1:]):
+                    best, winner = self._eigenpairs[block][0] * rates[block], block
+            if winner is None:
+                return
+            left.remove(winner)
+            yield Candidate(float(best), winner, self._eigenpairs[winner][1])
+
+    def _refresh(self) -> None:
+        _, shares, masses, *_ = state = self.loss.state
+        for task, (part, stars) in enumerate(zip(self._parts, self.loss.pairs.stars, strict=True)):
+            if task + 1 in self._laplacians:
+                continue
+            mass = self._masses[task] = log_sum_exp(masses[stars])
+            own = state._replace(shares=shares[:, stars], masses=masses[stars], value=mass)
+            laplacian = self._laplacians[task + 1] = part.laplacian(self.loss.pair_weights(own))
+            if self._scatters is not None:
+                self._scatters[task] = part.scatters(laplacian)[0]
+
+    def _exceeds(self, block: int, level: float, shares: Array) -> bool:
+        """Say whether a block has an eigenvalue above `level`. If so, its eigenpair is known."""
+        if self._ceilings[block] <= level:
+            return False
+        if block not in self._eigenpairs:
+            if self._scatters is None:
+                found = self._iterated(block, level)
+            else:
+                G = self._scatters[block - 1] if block else np.tensordot(shares, self._scatters, 1)
+                if _is_below(G, level):
+                    self._ceilings[block] = level
+                    self._guesses[block] = min(self._guesses[block], level)
+                    return False
+                values, vectors, *_ = dsyevr(G.T, range="I", il=len(G), iu=len(G))
+                found = float(values[0]), vectors[:, 0]
+            self._eigenpairs[block] = found
+            self._ceilings[block] = self._guesses[block] = found[0]
+        return bool(self._ceilings[block] > level)
+
+    def _iterated(self, block: int, level: float) -> tuple[float, Array]:
+        if block:
+            pairs, laplacian = self._parts[block - 1], self._laplacians[block]
+        else:
+            pairs, laplacian = self.loss.pairs, self.loss.pairs.laplacian(self.loss.pair_weights())
+        # Rows have a length of about 1, and a larger shift would swamp the eigenvalues' digits.
+        values, vectors = _top_eigenpair(pairs, laplacian, min(level, 1), self.rng, _TOLERANCE)
+        return float(values[0]), vectors[0]
+
+
+def _is_below(G: Array, level: float) -> bool:
+    """Say whether level·I − G has a Cholesky factor, which costs a tenth of an eigenvector."""
+    gap = -G
+    gap.flat[:: len(G) + 1] += level
+    return bool(dpotrf(gap.T, lower=True, clean=False, overwrite_a=True)[1] == 0)

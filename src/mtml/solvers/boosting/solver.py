@@ -9,11 +9,10 @@ import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.compute.clock import out_of_time
-from mtml.solvers.boosting.directions import Candidate, DirectionFinder
+from mtml.solvers.boosting.directions import Candidate, DirectionFinder, StrongestFinder
 from mtml.solvers.boosting.ensembles import Corrective, Ensemble
 from mtml.solvers.boosting.line_search import line_search
-from mtml.solvers.boosting.strongest import StrongestFinder
-from mtml.solvers.result import Stop
+from mtml.solvers.descent import Stop
 
 
 @dataclass(frozen=True)

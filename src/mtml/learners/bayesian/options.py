@@ -1,4 +1,4 @@
-"""Turn the Bayesian learner's options and task descriptors into its prior."""
+"""Turn the Bayesian learner's options into its model: defaults, prior and coordinates."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,14 +8,97 @@ import numpy as np
 from mtml.bayes import firefly
 from mtml.bayes.evidence import count_classes
 from mtml.bayes.likelihood import Evidence
-from mtml.bayes.model import Prior
-from mtml.bayes.priors import BasisPrior, SelectionPrior
+from mtml.bayes.model import BasisPrior, Prior, SelectionPrior
 from mtml.compute.arrays import Array
+from mtml.compute.rows import group_means
 from mtml.constraints.problem import Problem
+from mtml.fitting.coordinates import Coordinates
+from mtml.learners.base import GIVEN_COMPARISONS
 
+# What None stands for in the paper's model, and in the rectified one.
+_DEFAULTS = {
+    "n_bases": (20, None),  # the second depends on the data
+    "basis_rank": (50, 2),
+    "likelihood": ("triplets", "random"),
+    "shared_basis": (True, False),
+    "concentration": (1.0, 1.0),
+    "prior_distance": (4.0, 8.0),
+    "n_targets": (3, 3),
+    "n_impostors": (10, 10),
+}
+_PAPER_ONLY = (
+    "likelihood",
+    "selection",
+    "shared_basis",
+    "concentration",
+    "n_targets",
+    "n_impostors",
+)
+_PAPER_VALUES = {
+    "inference": ("slice", "variational"),
+    "n_bases": ("auto", 0),
+    "basis_rank": ("auto",),
+    "firefly": (True,),
+}
+# The options that a resumed run must share with the first.
+KEPT_OPTIONS = (
+    "inference",
+    "n_bases",
+    "basis_rank",
+    "selection",
+    "shared_basis",
+    "concentration",
+    "prior_distance",
+    "n_chains",
+    "model",
+    "threshold",
+    "whiten",
+)
 _LARGEST_AUTO_RANK = 50
 _BASES_PER_CLASS, _FEWEST_BASES, _MOST_BASES = 2, 8, 64
 _DESCRIBED_SPREAD = 1.5  # the prior deviation of the part of a utility that descriptors explain
+# Idle axes together keep this share of the prior variance of the telling ones, and at least that
+# of so many axes. With less, the prior would trust the training labels too far.
+_IDLE_SHARE, _IDLE_AXES = 0.75, 8
+
+
+def settle(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options with `model` decided, and that model's defaults filled in."""
+    asked = [name for name in _PAPER_ONLY if options[name] is not None]
+    asked += [name for name, values in _PAPER_VALUES.items() if options[name] in values]
+    if asked and options["model"] == "rectified":
+        given = ", ".join(f"{name}={options[name]!r}" for name in asked)
+        raise ValueError(
+            f"Only the paper's model has {given}. Leave that out, or leave out model='rectified'."
+        )
+    is_paper = bool(asked) or options["model"] == "paper"
+    defaults = {name: paper if is_paper else own for name, (paper, own) in _DEFAULTS.items()}
+    unset = {name: value for name, value in defaults.items() if options[name] is None}
+    return options | unset | {"model": "paper" if is_paper else "rectified"}
+
+
+def settings(settled: dict[str, Any], problem: Problem) -> str:
+    """Return the tasks, features and options that a resumed run must share with the first."""
+    options = [np.asarray(settled[name]).tolist() for name in KEPT_OPTIONS]
+    return repr([problem.names.tolist(), problem.X.shape[1], options])
+
+
+def unused_options(
+    options: dict[str, Any], problem: Problem, usual: dict[str, str]
+) -> dict[str, str]:
+    """Add the options that cannot change this fit, with their reasons, to the `usual` ones."""
+    unused = dict(usual)
+    if problem.labels is None:
+        unused["likelihood"] = GIVEN_COMPARISONS
+    if options["selection"] is not None:
+        unused |= dict.fromkeys(("n_bases", "concentration"), "selection fixes the bases")
+    if options["inference"] == "variational":
+        idle = ("burn_in", "n_chains") if options["n_chains"] > 1 else ("burn_in",)
+        unused |= dict.fromkeys(idle, "variational inference has no chains")
+    else:
+        unused["batch_size"] = "only inference='variational' takes minibatches"
+    paper = {name: defaults[0] for name, defaults in _DEFAULTS.items()}
+    return {name: why for name, why in unused.items() if options.get(name) != paper.get(name)}
 
 
 def make_prior(
@@ -106,3 +189,26 @@ def _read_selection(given: Any, n_tasks: int) -> Array | None:
             f"of the {n_tasks} tasks; got {given!r}."
         )
     return matrix.astype(bool)
+
+
+def make_projection(problem: Problem, whiten: bool, rectified: bool) -> Array:
+    """Return the map from the user's units, of shape (size, features)."""
+    space = Coordinates.of(problem, np.float32)
+    space = space.whitened(problem) if whiten else space
+    if not rectified:
+        return space.lift(np.eye(space.X.shape[1]))
+    # The axes are principal ones, so that HMC can give each a step of its own.
+    X = space.X - group_means(space.X, problem.groups)[problem.groups].astype(np.float32)
+    total = (X.T @ X).astype(float)
+    if not whiten or problem.labels is None:
+        return space.lift(np.linalg.eigh(total)[1].T)
+    # An axis counts by the share of its variance that lies between classes. Otherwise the prior's
+    # mass on many idle axes drowns the few that tell near classes apart.
+    centres = group_means(X, problem.classes).astype(float)
+    scatter = (centres.T * np.bincount(problem.classes)) @ centres
+    axes = np.linalg.eigh(scatter + 0.01 * total)[1]  # or rounding would choose the idle axes
+    between = ((scatter @ axes) * axes).sum(axis=0).clip(min=0)
+    within = max(np.trace(total) - between.sum(), 1e-6 * np.trace(total)) / len(total)
+    gains = between / (between + within)
+    floor = np.sqrt(max(_IDLE_SHARE * (gains**2).sum(), _IDLE_AXES) / len(gains))
+    return space.lift((axes * np.maximum(gains, floor)).T)

@@ -1,13 +1,50 @@
-"""Minimise a smooth function of M = LᵀL over L, which keeps M positive semidefinite."""
+"""What iterative solvers share: their result, why they stop, and L-BFGS over a factor."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from math import isfinite
 
 from scipy.optimize import OptimizeResult, minimize
 
 from mtml.compute.arrays import Array
-from mtml.solvers.result import Solution, Stop, Tick, why_stopped
 
 _PATIENCE = 5
+
+
+class Stop(StrEnum):
+    """The value of a learner's `stop_reason_`."""
+
+    CONVERGED = "converged"
+    MAX_ITER = "max_iter"
+    UNBOUNDED = "unbounded"
+    STALLED = "stalled"
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One matrix per task, the part that they share if there is one, and how the run went."""
+
+    matrices: Array
+    objective: float
+    n_iter: int
+    stop: Stop
+    shared: Array | None = None
+
+
+Tick = Callable[[], object]  # called after each iteration
+
+
+def why_stopped(found: OptimizeResult) -> Stop:
+    """Read the result of SciPy's L-BFGS-B.
+
+    Its line search also fails at a minimum, where rounding hides any further gain. So a failure
+    counts only if no step was taken.
+    """
+    if found.status == 1:
+        return Stop.MAX_ITER
+    moved = isfinite(found.fun) and (found.success or found.nit > 0)
+    return Stop.CONVERGED if moved else Stop.STALLED
 
 
 def minimize_factor(
@@ -19,7 +56,8 @@ def minimize_factor(
 ) -> tuple[Array, Solution]:
     """Run L-BFGS until five iterations lower the objective by under `tol` of its value.
 
-    `objective` maps L to a non-negative value and its gradient by L.
+    Descent over L keeps M = LᵀL positive semidefinite. `objective` maps L to a non-negative value
+    and its gradient by L.
     """
     values: list[float] = []
 

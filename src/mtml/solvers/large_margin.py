@@ -1,0 +1,128 @@
+"""Solvers for LMNN's loss: alone, and with the penalties of mt-LMNN and of mt-GPML."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mtml.compute.arrays import Array
+from mtml.compute.factors import spectral
+from mtml.constraints.impostors import ActiveSet, LargeMarginLoss
+from mtml.solvers.descent import Solution, Stop, Tick, minimize_factor
+from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
+
+
+def solve_lmnn(
+    loss: LargeMarginLoss, start: Array, tol: float, max_iter: int, tick: Tick
+) -> Solution:
+    """Minimise the loss alone (Weinberger and Saul), over a factor shaped as `start`."""
+    width = min(0.3, 10 * tol) + 1e-9  # L-BFGS needs the hinge's corner rounded
+    # The loss of separable classes falls towards zero, so changes are judged against a floor.
+    floor = loss.value((start.T @ start)[None]) / 10
+
+    def objective(factor: Array) -> tuple[float, Array]:
+        matrices = (factor.T @ factor)[None]
+        slacks, caps = loss.hinges.slacks(matrices), loss.hinges.caps
+        slopes = (slacks / width).clip(0, 1)
+        value = np.vdot(loss.pull, matrices) + (caps * slopes) @ (slacks - width * slopes / 2)
+        (gradient,) = loss.pull - loss.hinges.scatters(caps * slopes)
+        return float(value) + floor, 2 * factor @ gradient
+
+    factor, n_iter, allowance = start, 0, 8
+    while True:
+        # Early runs are short: the first working sets miss many impostors.
+        factor, found = minimize_factor(
+            objective, factor, tol, min(allowance, max_iter - n_iter), tick
+        )
+        n_iter, allowance = n_iter + max(found.n_iter, 1), 2 * allowance
+        value, added = _refresh(loss, found.matrices)
+        if found.stop is not Stop.MAX_ITER and added <= tol * (value + floor):
+            stop = Stop.CONVERGED if n_iter > 1 else found.stop  # a later run starts at the minimum
+            return replace(found, objective=value, n_iter=n_iter, stop=stop)
+        if n_iter >= max_iter:
+            return replace(found, objective=value, n_iter=n_iter, stop=Stop.MAX_ITER)
+
+
+def solve_multitask_lmnn(
+    loss: ActiveSet, penalty: FrobeniusPenalty, tol: float, max_iter: int, tick: Tick
+) -> Solution:
+    """Minimise the loss plus the penalty (Parameswaran and Weinberger), to a small duality gap."""
+    multipliers = np.zeros(len(loss.hinges.caps))
+    n_iter = 0
+    precision = max(tol, 0.1)
+    while True:
+        found, gap, multipliers = solve_dual(
+            loss.hinges,
+            penalty,
+            tol=precision,
+            max_iter=max_iter - n_iter,
+            pull=loss.pull,
+            start=multipliers,
+            tick=tick,
+        )
+        added, multipliers = loss.refresh(found.matrices, multipliers)
+        n_iter += max(found.n_iter, 1)
+        found = replace(found, objective=found.objective + added, n_iter=n_iter)
+        if gap + added <= tol * found.objective:
+            return replace(found, stop=Stop.CONVERGED)
+        if n_iter >= max_iter:
+            return replace(found, stop=Stop.MAX_ITER)
+        precision = max(0.7 * tol, min(precision, added / found.objective) / 4)
+
+
+def _refresh(loss: LargeMarginLoss, matrices: Array) -> tuple[float, float]:
+    """Return the loss with new impostors, and how much they added."""
+    before = loss.value(matrices)
+    loss.refresh(matrices)
+    after = loss.value(matrices)
+    return after, after - before
+
+
+def divergence(A: Array, log_A: Array, B: Array, log_B: Array) -> float:
+    """Return the von Neumann divergences Σ_t tr(A_t log A_t − A_t log B − A_t + B)."""
+    return float(np.sum(A * (log_A - log_B)) + np.trace(B - A, axis1=-2, axis2=-1).sum())
+
+
+def common_matrix(matrices: Array, shared: float, own: float, centre: float) -> Array:
+    """Return the B that minimises the penalties for these A_t."""
+    total = own * matrices.sum(axis=0) + shared * centre * np.eye(matrices.shape[1])
+    return total / (own * len(matrices) + shared)
+
+
+def solve_gpml(
+    loss: LargeMarginLoss, shared: float, own: float, centre: float, max_iter: int, tick: Tick
+) -> Solution:
+    """Minimise Σ_t [loss_t(A_t) + own·D(A_t, B)] + shared·D(centre·I, B) (Yang, Huang and Liu).
+
+    Exact steps on B alternate with mirror descent on each A_t. It returns the best iterate.
+    """
+    identity = np.eye(loss.pull.shape[1])
+    logs = np.zeros_like(loss.pull) + np.log(centre) * identity
+    matrices = np.zeros_like(logs) + centre * identity
+    best = Solution(matrices, np.inf, max_iter, Stop.MAX_ITER)
+    best_penalty = 0.0
+    scale = 0.0
+    for step in range(1, max_iter + 2):
+        if step & (step - 1) == 0 or step % 16 == 0 or step > max_iter:
+            loss.refresh(matrices)
+            if best.shared is not None:  # the old best is judged again, on the new working set
+                best = replace(best, objective=best_penalty + loss.value(best.matrices))
+        common = common_matrix(matrices, shared, own, centre)
+        log_common = spectral(common, np.log)
+        penalty = own * divergence(matrices, logs, common, log_common)
+        penalty += shared * divergence(
+            centre * identity, np.log(centre) * identity, common, log_common
+        )
+        slacks, caps = loss.hinges.slacks(matrices), loss.hinges.caps
+        objective = penalty + np.vdot(loss.pull, matrices) + caps @ slacks.clip(min=0)
+        if objective < best.objective:
+            best = replace(best, matrices=matrices, objective=float(objective), shared=common)
+            best_penalty = penalty
+        if step > max_iter:
+            break
+        gradients = loss.pull - loss.hinges.scatters(caps * (slacks > 0))
+        scale = scale or float(np.abs(np.linalg.eigvalsh(gradients)).max())
+        rate = 0.5 / (scale * np.sqrt(step))
+        logs = (logs + rate * (own * log_common - gradients)) / (1 + rate * own)
+        matrices = spectral(logs, np.exp)
+        tick()
+    return best
