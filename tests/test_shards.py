@@ -170,8 +170,9 @@ def test_a_warm_start_goes_on_and_an_idle_task_gets_the_shared_metric():
 def test_a_workers_warning_reaches_the_caller_once():
     X, y, tasks = rows()
     X[:, 4] *= 1000
+    model = mtml.MultitaskBoostMetric(lambda_shared=0.01, max_iter=2)
     with pytest.warns(MixedUnitsWarning, match="Column 4") as raised:
-        mtml.MultitaskBoostMetric(max_iter=2).fit(da.from_array(X), y, tasks=tasks)
+        model.fit(da.from_array(X), y, tasks=tasks)
     assert [warning.filename for warning in raised] == [__file__]
 
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mtml.compute.arrays import Array, thinned
+from mtml.compute.arrays import Array
 from mtml.compute.memory import require_memory
-from mtml.compute.rows import group_means
 from mtml.constraints.problem import Problem
 from mtml.constraints.targets import Comparisons
 from mtml.core.fit import Diagnostic
@@ -20,27 +19,15 @@ from mtml.exceptions import (
     ZeroMetricWarning,
     warn,
 )
-from mtml.fitting.coordinates import centred_rows
-
-_SAMPLE_ROWS = 1000
-_SUSPECT_RATIO = 30  # principal components, which are best left alone, reach 15 on Isolet
+from mtml.fitting.coordinates import OUTSIZED, measure_spreads
 
 
 def warn_of_mixed_units(problem: Problem, learner: str, names: list[Any] | None) -> None:
     """Name the columns that would drown the rest in a learner that takes units as given."""
-    if sparse.issparse(problem.X):
+    if sparse.issparse(problem.X) or not (spreads := measure_spreads(problem)).any():
         return
-    problem = problem.subset(thinned(np.arange(len(problem.rows)), _SAMPLE_ROWS))
-    X = centred_rows(problem)
-    # A column that is large because it separates the classes does no harm.
-    spreads = (
-        X if problem.labels is None else X - group_means(X, problem.classes)[problem.classes]
-    ).std(axis=0)
-    varies = spreads > 1e-9 * X.std(axis=0)
-    if not varies.any():
-        return
-    ratios = spreads / np.quantile(spreads[varies], 0.5, method="lower")
-    if len(large := np.flatnonzero(ratios > _SUSPECT_RATIO)):
+    ratios = spreads / np.quantile(spreads[spreads > 0], 0.5, method="lower")
+    if len(large := np.flatnonzero(ratios > OUTSIZED)):
         warn(
             f"Column {quote(names[i] if names else i for i in large)} varies up to "
             f"{ratios.max():,.0f} times as much as the typical one, so {learner} may learn little "

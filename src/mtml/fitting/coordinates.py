@@ -21,11 +21,14 @@ _SMALLEST_SPREAD = 1e-100
 _MOST_RESIDUALS = 20_000
 _LARGEST_COVARIANCE = 512
 _WHITENED_AXES = 128
+_SAMPLE_ROWS = 1000
+OUTSIZED = 30  # times the typical spread; principal components, best left alone, reach 15 on Isolet
+_UNIT_GAP = 8.0  # between one column's spread and the next smaller
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """Rows mapped by scale · basisᵀ · (I + axesᵀ diag(gains − 1) axes).
+    """Rows mapped by diag(units) · scale · basisᵀ · (I + axesᵀ diag(gains − 1) axes).
 
     Attributes
     ----------
@@ -37,6 +40,8 @@ class Coordinates:
         Orthonormal rows that span X, where it has more columns than rows.
     axes, gains : ndarray or None
         Orthonormal directions, and the factor that whitening stretches each by.
+    units : ndarray of shape (features,) or 1
+        The factors that bring outsized columns down to the others.
     """
 
     X: Matrix
@@ -44,12 +49,15 @@ class Coordinates:
     basis: Array | None = None
     axes: Array | None = None
     gains: Array | None = None
+    units: Array | float = 1.0
 
     @classmethod
-    def of(cls, problem: Problem, dtype: DTypeLike, *, clip: bool = True) -> Self:
+    def of(
+        cls, problem: Problem, dtype: DTypeLike, *, clip: bool = True, units: Array | float = 1.0
+    ) -> Self:
         """Return coordinates with rows of length about 1, which keep distances up to one factor.
 
-        With `clip`, wild cells of dense rows are pulled in first (see `centred_blocks`).
+        Dense rows are first clipped, and put in other `units`, as `centred_blocks` does.
         """
         if sparse.issparse(problem.X):
             X = problem.X[problem.rows].astype(np.float64)
@@ -65,9 +73,8 @@ class Coordinates:
         wide = n_features > n_rows
         X = np.empty((n_rows, n_features), np.float64 if wide else dtype)
         peaks = []
-        for rows, block in centred_blocks(
-            problem, clip
-        ):  # a scale each, to stay in float32's range
+        # Each block has a scale of its own at first, to stay in float32's range.
+        for rows, block in centred_blocks(problem, clip, units):
             peaks.append((rows, max(np.abs(block).max(), _SMALLEST_SPREAD / 2)))
             np.multiply(block, 1 / peaks[-1][1], out=X[rows], casting="same_kind")
         scale = _inverse_spread(max(peak for _, peak in peaks))
@@ -76,11 +83,12 @@ class Coordinates:
         rest = _inverse_spread(np.sqrt(squared_norms(X).mean(dtype=np.float64)))
         X *= rest
         if not wide:
-            return cls(X, scale * rest)
+            return cls(X, scale * rest, units=units)
         values, vectors = np.linalg.eigh(X @ X.T)
         kept = values > values[-1] * n_rows * np.finfo(float).eps
         lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
-        return cls((vectors * lengths).astype(dtype), scale * rest, (vectors / lengths).T @ X)
+        basis = (vectors / lengths).T @ X
+        return cls((vectors * lengths).astype(dtype), scale * rest, basis, units=units)
 
     @classmethod
     def prepared(cls, problem: Problem, dtype: DTypeLike, *, whiten: bool) -> Self:
@@ -136,7 +144,7 @@ class Coordinates:
     def lift(self, factor: Array) -> Array:
         """Return the factor that gives the same distances in the user's units."""
         factor = self.scale * self.stretch(factor.astype(np.float64), 1)
-        return factor if self.basis is None else factor @ self.basis
+        return self.units * (factor if self.basis is None else factor @ self.basis)
 
     def form(self, matrices: Array, shared: Array | None, rank: int | None) -> MetricForm:
         """Return the fitted form of one matrix per task. A zero shared matrix counts as none."""
@@ -148,9 +156,8 @@ class Coordinates:
 
     def lower(self, factor: Array) -> Array:
         """Return the factor that gives the same distances among the working rows."""
-        return (
-            self.stretch(factor if self.basis is None else factor @ self.basis.T, -1) / self.scale
-        )
+        factor = factor / (self.scale * self.units)
+        return self.stretch(factor if self.basis is None else factor @ self.basis.T, -1)
 
     def stretch(self, rows: Array, power: int) -> Array:
         """Apply the whitening to rows, or with a power of -1 undo it."""
@@ -160,8 +167,10 @@ class Coordinates:
         return rows + ((rows @ axes.T) * (self.gains**power - 1).astype(rows.dtype)) @ axes
 
 
-def centred_blocks(problem: Problem, clip: bool) -> Iterator[tuple[slice, Array]]:
-    """Yield blocks of dense rows in float64, less their group's median.
+def centred_blocks(
+    problem: Problem, clip: bool, units: Array | float = 1.0
+) -> Iterator[tuple[slice, Array]]:
+    """Yield blocks of dense rows in float64, less their group's median, and times `units`.
 
     With `clip`, a cell is kept within three times its column's 10-90% range of that range, which
     is nine deviations for a Gaussian. One typing slip or -9999 would otherwise set every scale.
@@ -182,12 +191,42 @@ def centred_blocks(problem: Problem, clip: bool) -> Iterator[tuple[slice, Array]
     reach = np.where((high > low) & clip, 3 * (high - low), np.inf)  # rare values are not wild
     for rows in blocks(len(problem.rows), problem.X.shape[1]):
         block = problem.X[problem.rows[rows]] - centres[owners[rows]]
-        yield rows, block.clip(low - reach, high + reach, out=block)
+        block.clip(low - reach, high + reach, out=block)
+        yield rows, np.multiply(block, units, out=block)
 
 
 def centred_rows(problem: Problem) -> Array:
     """Return all of `centred_blocks`, with wild cells pulled in, as one array."""
     return np.vstack([block for _, block in centred_blocks(problem, clip=True)])
+
+
+def measure_spreads(problem: Problem) -> Array:
+    """Return each dense column's deviation within classes, from a sample of the rows.
+
+    A column that is large because it separates the classes does no harm, so that does not count.
+    """
+    problem = problem.subset(thinned(np.arange(len(problem.rows)), _SAMPLE_ROWS))
+    X = centred_rows(problem)
+    means = 0 if problem.labels is None else group_means(X, problem.classes)[problem.classes]
+    spreads = (X - means).std(axis=0)
+    return np.where(spreads > 1e-9 * X.std(axis=0), spreads, 0)
+
+
+def shrink_outsized(spreads: Array) -> Array:
+    """Return factors that bring the columns in other units down to a typical spread.
+
+    Those are far above the median, or above a wide gap. Principal components and embeddings,
+    whose spreads mean something, fall off smoothly, and so keep a factor of 1.
+    """
+    ranked = np.sort(spreads[spreads > _SMALLEST_SPREAD])
+    if len(ranked) < 2:
+        return np.ones(len(spreads))
+    middle = (len(ranked) - 1) // 2
+    upper = ranked[middle:]
+    jumps = (upper[1:] > _UNIT_GAP * upper[:-1]) | (upper[1:] > OUTSIZED * upper[0])
+    usual = ranked[: middle + 1 + np.append(jumps, True).argmax()]
+    typical = np.median(usual)
+    return np.where(spreads > usual[-1], typical / spreads.clip(min=typical), 1)
 
 
 def _gains(variances: Array, tail: float, sphere: float, shrinkage: float) -> Array:

@@ -208,6 +208,10 @@ class Learner(FittedMetrics):
             "MultitaskBoostMetric, or call X.compute(), on a sample if need be."
         )
 
+    def _minds_units(self) -> bool:
+        """Say whether, with these options, a column in large units would drown the others."""
+        return not self._can.takes_any_units
+
     def _unused(self, problem: Problem) -> dict[str, str]:
         """Return the options that cannot change this fit, each with the reason."""
         from_labels = ("n_targets", "n_impostors", "max_anchors")
@@ -392,7 +396,7 @@ def check_problem(learner: Learner, problem: Problem, applied: tuple[str, ...] =
     can, core = capabilities(learner), learner._core()
     name = type(core).__name__
     require_room(problem, name, can.matrices, problem.n_tasks if core is learner else 1)
-    if not can.takes_any_units:
+    if core._minds_units():
         warn_of_mixed_units(problem, name, feature_columns(learner))
     warn_of_unused_options(core, problem, applied)
 

@@ -19,7 +19,7 @@ from mtml.constraints.problem import Problem
 from mtml.core.form import MetricForm
 from mtml.core.state import stored
 from mtml.fitting.blending import add_forms, normalized
-from mtml.fitting.coordinates import centred_rows
+from mtml.fitting.coordinates import centred_rows, shrink_outsized
 from mtml.learners.base import Learner, solve
 from mtml.learners.boost.learner import BoostMetric, MultitaskBoostMetric
 from mtml.learners.discriminant import MultitaskLDA
@@ -29,7 +29,6 @@ from mtml.learners.hinge import MultitaskHingeMetric
 from mtml.learners.wrappers import PerTask, Pooled
 
 _WIDE = 1024  # beyond this, d × d matrices cost more than they bring
-_UNIT_GAP = 8.0
 _FEWEST_ROWS = 3000
 
 
@@ -86,12 +85,8 @@ def make_scalings(problem: Problem) -> dict[str, Array | None]:
     if len(ranked) < 2 or ranked[-1] < 2 * ranked[0]:
         return found
     found["standardized"] = 1 / np.where(spreads > 1e-100, spreads, ranked[-1])
-    gaps = np.flatnonzero(ranked[1:] > _UNIT_GAP * ranked[:-1])
-    gaps = gaps[gaps >= (len(ranked) - 1) // 2]
-    if len(gaps):
-        usual = np.median(ranked[: gaps[0] + 1])
-        large = spreads > ranked[gaps[0]]
-        found["largest columns shrunk"] = np.where(large, usual / spreads.clip(min=usual), 1)
+    if (factors := shrink_outsized(spreads)).min() < 1:
+        found["largest columns shrunk"] = factors
     return found
 
 

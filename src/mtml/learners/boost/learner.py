@@ -5,20 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from mtml.compute.arrays import Array
 from mtml.compute.memory import require_memory
 from mtml.constraints.problem import Problem
 from mtml.constraints.triplets import make_triplets
-from mtml.core.estimator import fill_docstring
+from mtml.core.estimator import feature_columns, fill_docstring
 from mtml.core.fit import Diagnostic, Fit
 from mtml.core.form import MetricForm
 from mtml.core.options import Seed, make_generator
 from mtml.core.sharding import empty_like
 from mtml.core.state import with_options
 from mtml.core.text import quote
-from mtml.fitting.coordinates import Coordinates
+from mtml.fitting.checks import warn_of_mixed_units
+from mtml.fitting.coordinates import Coordinates, measure_spreads, shrink_outsized
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner, warn_of_unused_options
 from mtml.learners.boost.settings import (
@@ -71,7 +73,12 @@ class _Boosting(Learner):
         automatic = costs is None
         small = is_small(len(problem.rows), problem.X.shape[1])
         dtype = np.float64 if small or self.greedy or self.corrective else np.float32
-        space = Coordinates.prepared(problem, dtype, whiten=automatic)
+        if automatic and not sparse.issparse(problem.X):
+            # Whitening shrinks towards a sphere, whose radius one outsized column would set.
+            units = shrink_outsized(measure_spreads(problem))
+            space = Coordinates.of(problem, dtype, units=units).whitened(problem)
+        else:
+            space = Coordinates.of(problem, dtype, clip=False)
         anchors = self._anchors(problem.n_tasks, automatic)
         triplets = make_triplets(problem, space.X, self.n_targets, self.n_impostors, anchors)
         if costs is None:
@@ -90,6 +97,10 @@ class _Boosting(Learner):
         with progress("Boosting", schedule.max_iter, self.verbose) as advance:
             result = boost(ensemble, schedule, make_generator(self.random_state), advance)
         return self._as_fit(result, schedule, problem.names, space, shape)
+
+    def _minds_units(self) -> bool:
+        options = self.get_params().items()
+        return any(value != "auto" for name, value in options if name.startswith("lambda_"))
 
     def _unused(self, problem: Problem) -> dict[str, str]:
         idle = (
@@ -213,7 +224,8 @@ class MultitaskBoostMetric(_Boosting):
         F = log Σ_c exp(−margin_c) + T·lambda_shared·tr H_0 + Σ_t lambda_task·tr H_t.
 
     With both penalties "auto", traces are taken after whitening by the shrunk within-class
-    covariance, and steps are damped. The result then does not depend on X's scale or offset.
+    covariance, and steps are damped. The result then does not depend on X's scale or offset,
+    and dense columns in far larger units than the rest are first brought down to them.
 
     `fit` also takes a Dask array or DataFrame, whose rows then stay on the workers. That rules
     out `greedy`, `corrective` and `n_components`.
@@ -269,6 +281,9 @@ class MultitaskBoostMetric(_Boosting):
         warn_of_unused_options(self, outline)
         costs, small = self._given_costs(outline), is_small(data.n_rows, len(mean))
         automatic, dtype = costs is None, np.float64 if small else np.float32
+        if not automatic:  # it looks at a sample, so one shard will do
+            first = data.problems.pick([0])
+            first.gather(warn_of_mixed_units, type(self).__name__, feature_columns(self))
         space = data.coordinates(whiten=automatic)
         counts = self.n_targets, self.n_impostors, self._anchors(outline.n_tasks, automatic)
         triplets, distance, sizes = data.triplets(space, automatic, dtype, *counts)

@@ -13,13 +13,13 @@ from mtml.constraints.checks import informative_tasks, read_task_weights, requir
 from mtml.constraints.problem import Problem
 from mtml.constraints.targets import Classes
 from mtml.constraints.triplets import Triplets, make_triplets
-from mtml.core.estimator import feature_columns, option
+from mtml.core.estimator import option
 from mtml.core.inputs import read_features
 from mtml.core.sharding import Shard, by_task, rows_as_given
 from mtml.core.tasks import encode
-from mtml.fitting.checks import warn_of_mixed_units, warn_uninformative
-from mtml.fitting.coordinates import Coordinates, centred_blocks
-from mtml.learners.base import Learner, capabilities
+from mtml.fitting.checks import warn_uninformative
+from mtml.fitting.coordinates import Coordinates, centred_blocks, measure_spreads, shrink_outsized
+from mtml.learners.base import Learner
 from mtml.learners.boost.settings import task_sizes
 
 
@@ -47,9 +47,14 @@ class ShardedProblem(NamedTuple):
     mean: Array
 
     def coordinates(self, whiten: bool) -> Coordinates:
-        """Return the coordinates, without rows. With `whiten`, wild cells are pulled in too."""
-        squares, scatter, n_residuals = self.problems.total(_spread, whiten)
-        return Coordinates.of_sums(squares / self.n_rows, scatter, n_residuals)
+        """Return the coordinates, without rows. `whiten` also tames wild cells and units."""
+        units: Array | float = 1.0
+        if whiten:
+            spreads = self.problems.gather(measure_spreads)
+            units = shrink_outsized(np.linalg.norm(spreads, axis=0) / len(spreads) ** 0.5)
+        squares, scatter, n_residuals = self.problems.total(_spread, whiten, units)
+        space = Coordinates.of_sums(squares / self.n_rows, scatter, n_residuals)
+        return replace(space, units=units)
 
     def triplets(
         self, space: Coordinates, clip: bool, dtype: DTypeLike, *counts: Any
@@ -80,8 +85,6 @@ def read_shards(learner: Learner, X: Any, y: Any, tasks: Any) -> ShardedProblem:
     warn_uninformative(outline, informative)
     counts = np.array([mask.sum() for mask in masks])
     problems = problems.pick(np.flatnonzero(counts)).map(_informative_part)
-    if not capabilities(learner).takes_any_units:  # it looks at a sample, so one shard will do
-        problems.pick([0]).gather(warn_of_mixed_units, title, feature_columns(learner))
     return ShardedProblem(
         problems,
         outline.subset(np.flatnonzero(informative)),
@@ -97,7 +100,7 @@ def _triplets(
 ) -> Triplets:
     """Return a shard's triplets, on its rows in the coordinates of all shards."""
     X = np.empty((len(problem.rows), problem.X.shape[1]), dtype)
-    for rows, block in centred_blocks(problem, clip):
+    for rows, block in centred_blocks(problem, clip, space.units):
         X[rows] = space.stretch(block * space.scale, 1)
     return make_triplets(problem, X, *counts)
 
@@ -127,8 +130,8 @@ def _informative_part(problem: Problem) -> Problem:
     return problem.subset(kept).canonical()
 
 
-def _spread(problem: Problem, whiten: bool) -> tuple[float, Array, int]:
-    X = np.vstack([block for _, block in centred_blocks(problem, whiten)])
+def _spread(problem: Problem, whiten: bool, units: Array | float) -> tuple[float, Array, int]:
+    X = np.vstack([block for _, block in centred_blocks(problem, whiten, units)])
     squares, classes = float(squared_norms(X).sum()), problem.classes
     X -= group_means(X, classes)[classes]
     residuals = X[problem.originals & whiten]
