@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -29,6 +30,8 @@ __all__ = [
 class DataWarning(UserWarning):
     """Something is probably wrong with the data. The message says what, where, and what to do."""
 
+    finding: Any = None  # the same as a record, with a `kind`
+
 
 class IgnoredOptionWarning(UserWarning):
     """An option was set that cannot change this fit. The message says why."""
@@ -44,6 +47,8 @@ class ModelFileError(ValueError):
 
 class UnknownTaskError(ValueError):
     """A model was asked about a task that it was not fitted on."""
+
+    tasks: tuple[Any, ...] = ()  # their names
 
 
 class UninformativeTaskWarning(UserWarning):
@@ -84,7 +89,7 @@ def held_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
         _HELD.reset(token)
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: Any, category: type[Warning]) -> None:
     """Issue a warning at the line that called into mtml, however deep the call went."""
     if (held := _HELD.get()) is not None:
         held.append((message, category))

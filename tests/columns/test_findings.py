@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import mtml
-from mtml.columns.findings import check_predictions, check_table
-from mtml.columns.ranges import Ranges
+from mtml.columns.checks.ranges import Ranges
+from mtml.columns.checks.table import check_predictions, check_rows
+from mtml.columns.rows import read_training
 
 SITES = np.array(["east", "north", "west"])
 
@@ -29,9 +30,13 @@ def patients(n=120, seed=0):
     return X, np.where(ill, "ill", "well"), SITES[np.arange(n) % 3]
 
 
+def check(X, y, tasks, **options):
+    encoder = mtml.TableEncoder(**options)
+    return check_rows(*read_training(encoder, X, y, numbers=y.dtype.kind == "f", tasks=tasks))
+
+
 def found(X, y, tasks, **options):
-    findings = check_table(X, y, tasks, numbers=y.dtype.kind == "f", **options)
-    return [finding[:3] for finding in findings]
+    return [finding[:3] for finding in check(X, y, tasks, **options)]
 
 
 @pytest.mark.parametrize("n", [12, 45, 300, 30_000])
@@ -44,50 +49,36 @@ def test_sound_tables_raise_nothing(n):
 
 @pytest.mark.parametrize(
     ("column", "code", "count"),
-    [
-        ("weight", -9999, 1),
-        ("weight", 999.9, 2),
-        ("weight", 0, 4),
-        ("weight", -1, 5),
-        ("answer", 99, 1),
-        ("answer", 9, 6),
-        ("age", 999, 2),
-        ("income", -99, 1),
-    ],
+    [("weight", 0, 4), ("weight", -1, 5), ("answer", 9, 6), ("weight", 888, 3)],
 )
-def test_a_code_is_named_and_its_remedy_works(column, code, count):
+def test_a_doubtful_code_is_named_and_its_remedy_works(column, code, count):
     X, y, tasks = patients()
     X.loc[1 + 3 * np.arange(count), column] = code
-    (finding,) = check_table(X, y, tasks, numbers=False)
+    (finding,) = check(X, y, tasks)
     assert finding[:3] == ("missing_code", column, ("north",))
-    assert f"{code} in {count} cell" in finding.message
-    assert (
-        f"missing_codes={{'{column}': [{code}]}} or --missing-code {column}={code}."
-        in finding.message
-    )
+    assert (finding.facts["codes"], finding.facts["count"]) == ([code], count)
+    assert "--" not in finding.message
     assert found(X, y, tasks, missing_codes={column: [code]}) == []
 
 
-def test_one_code_in_a_long_table_is_not_sampled_away():
-    X, y, tasks = patients(50_000)
-    X.loc[49_998, "weight"] = -9999
-    assert found(X, y, tasks) == [("missing_code", "weight", ("east",))]
-
-
-def test_columns_with_the_same_codes_share_a_finding():
-    X, y, tasks = patients()
-    X.loc[:5, ["answer", "visits"]] = np.repeat([98, 99], 6).reshape(6, 2)
-    (finding,) = check_table(X, y, tasks, numbers=False)
-    assert finding.message.startswith("Columns 'answer', 'visits' hold 98, 99 in 12 cells at every")
-
-
-def test_a_code_in_a_numeric_target():
+def test_a_doubtful_code_in_a_numeric_target():
     X, _, tasks = patients()
-    y = X.pop("weight").to_numpy().copy()
-    y[[2, 5]] = -999
-    (finding,) = check_table(X, y, tasks, numbers=True, columns={"kg": "label"})
-    assert finding[:3] == ("missing_code", "kg", ("west",))
-    assert "--missing-code kg=-999." in finding.message
+    y = X.pop("weight").rename("kg")
+    y[[2, 5, 8]] = 0
+    assert found(X, y, tasks) == [("missing_code", "kg", ("west",))]
+    assert found(X, y, tasks, missing_codes={"kg": [0]}) == []
+
+
+def test_names_that_only_the_user_can_judge():
+    X, y, tasks = patients()
+    X["zone"] = np.resize(["07", "7", "x", "x"], 120)
+    tasks = pd.Series(np.resize(["EU", "NA", "eu"], 120), name="region")
+    assert found(X, y, tasks) == [
+        ("spelling", "region", ()),
+        ("looks_missing", "region", ()),
+        ("spelling", "zone", ()),
+    ]
+    assert found(X, y, tasks, merge_spellings=True, detect_codes=False) == []
 
 
 @pytest.mark.parametrize(
@@ -128,7 +119,7 @@ def test_a_measurement_taken_for_classes():
     X, _, tasks = patients()
     price = (40 * X.pop("weight")).to_numpy().astype(int)
     for y in (price, price.astype(str)):
-        assert found(X, y, tasks) == [("measurement", None, ())]
+        assert found(X, y, tasks) == [("measurement", "y", ())]
     assert found(X, np.arange(120) % 30, tasks) == []
 
 
@@ -150,9 +141,9 @@ def test_tasks_that_merely_differ_are_not_in_other_units():
 def test_a_column_that_is_empty_at_one_task(rng):
     X, y, tasks = patients()
     X.loc[tasks == "north", ["weight", "ward"]] = None
-    (finding,) = check_table(X, y, tasks, numbers=False)
+    (finding,) = check(X, y, tasks)
     assert finding[:3] == ("empty", "weight", ("north",))
-    assert finding.message.startswith("Columns 'weight', 'ward' are empty at task 'north'")
+    assert finding.facts["columns"] == ["weight", "ward"]
     X.loc[rng.random(120) < 0.7, ["weight", "ward"]] = None
     assert found(X, y, tasks) == []
 
@@ -161,7 +152,7 @@ def test_a_class_that_is_never_predicted():
     truth = np.repeat(["sound", "faulty", "odd"], [200, 20, 3])
     predicted = np.full(223, "sound", object)
     (finding,) = check_predictions(truth, predicted)
-    assert finding.message.startswith("Class 'faulty' is never predicted, though 20 of 223 rows")
+    assert (finding.facts["values"], finding.facts["count"]) == (["faulty"], 20)
     assert check_predictions(truth[180:220], predicted[180:220]) == []  # equal classes
     predicted[:5] = "faulty"
     assert check_predictions(truth, predicted) == []
@@ -171,17 +162,17 @@ def test_ranges(rng):
     X, tasks = rng.normal([10, 0], 1, (90, 2)), np.arange(90) % 3
     ranges = Ranges(X, ["mass", "tilt"])
 
-    def check(rows):
+    def outside(rows):
         return [finding[:3] for finding in ranges.check(rows, tasks[: len(rows)], SITES)]
 
-    assert check(rng.normal([11, 1], 1.5, (90, 2))) == []
+    assert outside(rng.normal([11, 1], 1.5, (90, 2))) == []
     for factor in (1000, 0.001):
-        assert check(X * [factor, 1]) == [("range", "mass", tuple(SITES))]
-        assert check(X[:1] * [factor, 1]) == [("range", "mass", ("east",))]
-    assert check(X * np.where(tasks == 2, 2.54, 1)[:, None]) == [("range", "mass", ("west",))]
-    assert check(np.array([[10, 20.0]])) == []  # one unusual row
+        assert outside(X * [factor, 1]) == [("range", "mass", tuple(SITES))]
+        assert outside(X[:1] * [factor, 1]) == [("range", "mass", ("east",))]
+    assert outside(X * np.where(tasks == 2, 2.54, 1)[:, None]) == [("range", "mass", ("west",))]
+    assert outside(np.array([[10, 20.0]])) == []  # one unusual row
     X[4, 1] = -9999
-    assert check(X) == [("missing_code", "tilt", ("north",))]
+    assert outside(X) == [("missing_code", "tilt", ("north",))]
 
 
 def test_the_encoder_empties_codes_of_any_type():

@@ -117,7 +117,7 @@ def test_misplaced_arguments():
         fit(mtml.MultitaskKNeighborsClassifier(KNeighborsClassifier()), train)
     with pytest.raises(ValueError, match="mix text and numbers"):
         fit(mtml.MultitaskKNeighborsClassifier(BOOST), train).score(
-            train.X, train.y.astype(str), tasks=0
+            train.X, np.char.add("c", train.y.astype(str)), tasks=0
         )
 
 

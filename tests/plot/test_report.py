@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import mtml
-from mtml.columns.findings import Finding
+from mtml.columns.checks.findings import Finding
 from mtml.plot.report import render_report
 from mtml.plot.report.calibration import intervals_section, probabilities_section
 from mtml.plot.report.mistakes import confusion_section, residuals_section
@@ -56,7 +56,7 @@ def numbers():
 def test_the_page_has_its_sections_in_order_and_users_text_stays_text(case, promise, request):
     comparison, model, X, y, tasks, ids = request.getfixturevalue(case)
     # Whether so few rows beat guessing is near the edge, and is not what is tested here.
-    leak = Finding("leak", None, (), f"{TAG} leaks.")
+    leak = Finding("leak", TAG, (), {})
     comparison = replace(comparison, findings=[leak], better_than_guessing=["multitask"])
     page = render_report(
         comparison, model, X, y, tasks, source=TAG, notes=[f"Read {TAG}"], ids=ids, examples=True
@@ -68,7 +68,7 @@ def test_the_page_has_its_sections_in_order_and_users_text_stays_text(case, prom
     ]  # fmt: skip
     assert TAG not in page
     assert not re.search(r'(src|href)="(?!data:)', page)
-    expected = [f"“{y.name}” from {TAG}", type(model).__name__, f"{TAG} leaks.", f"Read {TAG}"]
+    expected = [f"“{y.name}” from {TAG}", type(model).__name__, f"{TAG}' gives", f"Read {TAG}"]
     for said in [*expected, *comparison.answers.values(), f"{comparison.loss.capitalize()} "]:
         assert said in words(page)
 

@@ -9,15 +9,15 @@ from tests.predictors.tables import answers, both, draw, frame
 
 
 @both
-def test_declared_codes_are_empty_cells_even_after_loading(kind, tmp_path):
+@pytest.mark.parametrize(("code", "stated"), [(-9999, None), (999.9, None), (-50, [-50])])
+def test_codes_are_empty_cells_even_after_loading(kind, code, stated, tmp_path):
     X, y, tasks = draw(kind)
     coded, empty = frame(X, tasks), frame(X, tasks)
-    coded.loc[:3, "a"], empty.loc[:3, "a"] = -9999, np.nan
-    with pytest.warns(mtml.DataWarning, match="'a' holds -9999 in 4 cells at task 's0'") as caught:
-        kind(task_column="site").fit(coded, y)
-    assert [warning.filename for warning in caught] == [__file__]
-    mtml.save(kind(task_column="site", missing_codes=[-9999]).fit(coded, y), tmp_path / "m.mtml")
-    expected = answers(kind(task_column="site").fit(empty, y), empty)
+    coded.loc[:3, "a"], empty.loc[:3, "a"] = code, np.nan
+    mtml.save(kind(task_column="site", missing_codes=stated).fit(coded, y), tmp_path / "m.mtml")
+    coded.loc[9, "b"], empty.loc[9, "b"] = -9999, np.nan  # where the fit had none
+    trained = empty.assign(b=X[:, 1])
+    expected = answers(kind(task_column="site").fit(trained, y), empty)
     np.testing.assert_allclose(answers(mtml.load(tmp_path / "m.mtml"), coded), expected, atol=1e-9)
 
 
@@ -51,15 +51,12 @@ def test_shares_of_too_few_votes_come_with_a_warning(rng):
         np.testing.assert_array_equal(model.predict_proba(X, tasks=tasks), np.eye(2)[y])
 
 
-def test_values_that_look_alike_are_named():
+def test_a_warning_carries_its_finding_and_points_at_the_caller():
     X, y, tasks = draw(mtml.AutoClassifier)
-    table = frame(X, tasks).assign(kind=np.resize(["07", "7", "x"], len(y)))
-    table.loc[table.site == "s1", "site"] = "S0"
-    labels = np.resize(["yes", "yes ", "no"], len(y))[np.random.default_rng(0).permutation(len(y))]
     with pytest.warns(mtml.DataWarning) as caught:
-        mtml.AutoClassifier(task_column="site").fit(table, labels)
-    listed = [str(warning.message).split(": ")[1].split(". ")[0] for warning in caught]
-    assert listed == ["'yes', 'yes '", "'S0', 's0'", "'07', '7'"]
+        model = mtml.AutoClassifier().fit(X, y, tasks=np.array(["AA", "Aa", "b"])[tasks])
+    assert [(it.message.finding.kind, it.filename) for it in caught] == [("spelling", __file__)]
+    assert len(model.tasks_) == 3
 
 
 def test_added_targets_in_other_units_are_named():

@@ -96,7 +96,9 @@ def test_a_saved_model_is_the_same_bit_for_bit(kind, options, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [[-1, 0, 1], [True, False, True], ["", "NA", "é\n"], [2**62, 2**62 + 1, 0]], ids=repr
+    "names",
+    [[-1, 0, 1], [True, False, True], ["-", "none", "é\n"], [2**62, 2**62 + 1, 0]],
+    ids=repr,
 )
 def test_odd_labels_and_tasks_are_ordinary(names, tmp_path):
     X, y, tasks = draw(AutoClassifier)

@@ -130,9 +130,9 @@ def test_equal_rows_of_coarse_columns_are_not_taken_for_copies(rng):
 def test_the_data_is_checked_when_metrics_are_compared():
     X, y, tasks = make_tasks(random_state=0)
     X = pd.DataFrame(X).add_prefix("x")
-    X.loc[:5, "x3"] = -9999
+    X["x3"] = y + 0.01 * X["x3"]
     (finding,) = compare(X, y, tasks=tasks, learner=LDA).findings
-    assert (finding.column, "-9999" in finding.message.replace(",", "")) == ("x3", True)
+    assert (finding.kind, finding.column) == ("leak", "x3")
 
 
 def test_sparse_rows_compare_metrics():

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mtml.cli.checks import QueryCheck, each_warning_once
+from mtml.cli.checks import each_warning_once
 from mtml.cli.flags import Query
 from mtml.cli.serving import Server
 from mtml.cli.terminal import counted, say
@@ -51,7 +51,6 @@ def write_answers(
     header = _header([source.names[index] or "index" for index in passed], names, yielding)
     if is_workbook(query.output):
         _check_workbook(server, query, passed, len(header), repeats)
-    check = None if server.automatic else QueryCheck(server.model, server.inputs)
 
     def lines() -> Iterator[Block]:
         n_rows = n_dropped = 0
@@ -75,8 +74,6 @@ def write_answers(
                     *(column[span].repeat(counts).tolist() for column in kept),
                     *results.tolist(),
                 ]
-            if check is not None and usable.any():
-                check(part.table[usable], tasks[usable])
             n_rows, n_dropped = n_rows + len(tasks), n_dropped + int((~usable).sum())
         if n_dropped:
             say(f"Incomplete rows, left with no result: {n_dropped:,}.")

@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mtml
-from mtml.cli.checks import check_fit
 from mtml.cli.descriptors import descriptors_to_fit
 from mtml.cli.flags import Columns, Reading, UngroupedColumns
 from mtml.cli.serving import features, learner_of
@@ -113,7 +112,6 @@ def fit_neighbors(
     if columns.labels:
         described = None if descriptors is None else descriptors_to_fit(descriptors, rows)
         model.fit(X, y, tasks=tasks, groups=rows.groups, ids=rows.ids, task_descriptors=described)
-        check_fit(model, rows, y, X, tasks)
     else:
         model.fit_constraints(X, tasks=tasks, ids=rows.ids, **constraints)
     if mixed:

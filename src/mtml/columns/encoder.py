@@ -1,17 +1,20 @@
 """Turn a table's columns into numbers."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 
-from mtml.columns.codes import check_codes, without_codes
+from mtml.columns.codes import LEAST_CODE, check_codes, without_codes
 from mtml.columns.column import COMPONENT, CYCLE, LEVEL, NUMBER, USED, Column
-from mtml.columns.notes import write_notes
+from mtml.columns.dates import DAY, EPOCH, ORDERS, is_zone
+from mtml.columns.notes import describe_gaps, describe_reading
+from mtml.columns.numbers import PARTS
+from mtml.columns.reader import CellReader
 from mtml.columns.roles import BLOCK, learn_columns
 from mtml.columns.table import (
     as_pandas,
@@ -19,26 +22,40 @@ from mtml.columns.table import (
     floats_of,
     is_numeric_array,
     plain_numbers,
+    with_names,
 )
-from mtml.columns.values import check_size
+from mtml.columns.values import CellError, check_size, row_name
 from mtml.compute.arrays import Array, Table, as_slice, blocks
-from mtml.core.inputs import column_names, split_task_column
-from mtml.core.options import one_of
+from mtml.core.inputs import column_names
+from mtml.core.options import AUTO, FLAG, Rule, one_of
 from mtml.core.state import Stored, require_fitted, with_options
 from mtml.core.text import quote
 
-__all__ = [
-    "COMPONENT", "CYCLE", "LEVEL", "NUMBER", "TableEncoder", "encoded_table", "feature_layout",
-    "inputs", "number_columns", "read", "without_column",
-]  # fmt: skip
+__all__ = ["COMPONENT", "CYCLE", "LEVEL", "NUMBER", "TableEncoder"]
+
+_NONE = Rule("None", lambda value: value is None)
+_RULES = {
+    "missing": one_of("fill", "error", "drop"),
+    "invalid": one_of("error", "missing"),
+    "detect_codes": FLAG,
+    "decimal": one_of(".", ",") | _NONE,
+    "date_order": one_of(*ORDERS) | _NONE,
+    "time_zone": Rule("a name such as 'Asia/Tokyo'", is_zone) | _NONE,
+    "merge_spellings": AUTO | FLAG,
+    "recoded": one_of("error", "missing"),
+    "drop_totals": FLAG,
+}
 
 
 @with_options
 class TableEncoder(TransformerMixin, Stored):
     """Turn a raw table of numbers, words, dates and vectors into numeric features.
 
-    It takes a pandas, polars or Arrow table, whose columns are matched by name, or an array or a
-    list of rows, whose columns are named and matched by position.
+    It takes a pandas, polars or Arrow table, or dicts, whose columns are matched by name; or an
+    array or a list of rows, whose columns are named and matched by position. Cells may be typed, or
+    text as people write it, such as "12,5", "$1,020" or "31/01/2024". The fit stores how each
+    column is written, and new rows are read alike. A model that is given an encoder reads its
+    targets, tasks and groups by the same options.
 
     Parameters
     ----------
@@ -54,13 +71,35 @@ class TableEncoder(TransformerMixin, Stored):
         - "vector": a feature for each component.
         - "id", "text", "constant", "empty", "label" or "ignore": no feature, and the column need
           not be present.
-    missing : {"fill", "error"}, default="fill"
+    missing : {"fill", "error", "drop"}, default="fill"
         Whether an empty number gets the training median, and an empty or unseen category none of
-        the levels, or whether they are refused. Among numbers and dates, text such as "NA" or "?"
-        is an empty cell.
+        the levels, or whether they are refused. "drop" fills too, but a model does not learn from
+        such rows. Among numbers and dates, text such as "NA" or "?" is an empty cell.
+    invalid : {"error", "missing"}, default="error"
+        Whether a stray word among numbers or dates is refused, or is an empty cell. With "missing",
+        a model also leaves out the training rows that have no task or no group.
     missing_codes : list or mapping, default=None
-        Numbers or words that stand for an empty cell: `[-9999]` in every column, or
-        `{"q1": [98, 99]}` in some. The components of a vector are taken as they are.
+        Numbers or words that stand for an empty cell: `[-9999]` in every feature, or
+        `{"q1": [98, 99]}` in some columns, which may be a model's targets, tasks or groups. The
+        key None stands for every feature. The components of a vector are taken as they are.
+    detect_codes : bool, default=True
+        Take a plain code such as -9999 for an empty cell where it lies far from a column's other
+        values, at fit or later; and "NA" among words, if the table has it among numbers too.
+    decimal : {".", ","}, default=None
+        The decimal mark. By default the cells show it, and "1,234" alone is refused.
+    date_order : {"day-first", "month-first", "year-first"}, default=None
+        How to read 01/02/2024. By default the other dates show it, or else it is refused.
+    time_zone : str, default=None
+        The zone of times that have none. By default it is that of the column at fit.
+    merge_spellings : "auto" or bool, default="auto"
+        "auto" takes words that differ only in case or spaces for one value, in categories and
+        classes. True also merges tasks, groups, short codes such as "AA" and "Aa", and values that
+        differ in a full stop or extra zeros. Ids are never merged.
+    recoded : {"error", "missing"}, default="error"
+        Whether to refuse 20 or more new rows that have none of a category's few fixed values, but
+        several others, or to take those for empty cells.
+    drop_totals : bool, default=True
+        Whether a model leaves out a row that sums up the others.
 
     Attributes
     ----------
@@ -72,14 +111,27 @@ class TableEncoder(TransformerMixin, Stored):
         What was done with which columns, in plain sentences.
     """
 
-    _state: ClassVar = {"columns": "_columns", "named": "_named", "notes": "notes_"}
+    _state: ClassVar = {
+        "columns": "_columns",
+        "named": "_named",
+        "notes": "notes_",
+        "target": "_target",
+    }
 
     columns: Mapping[Hashable, Any] | None = None
     missing: str = "fill"
+    invalid: str = "error"
     missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None = None
+    detect_codes: bool = True
+    decimal: str | None = None
+    date_order: str | None = None
+    time_zone: str | None = None
+    merge_spellings: str | bool = "auto"
+    recoded: str = "error"
+    drop_totals: bool = True
 
     def fit(self, X: Table, y: Any = None) -> Self:
-        """Learn each column's role, levels and median.
+        """Learn each column's role, notation, codes, levels and median.
 
         Parameters
         ----------
@@ -90,24 +142,9 @@ class TableEncoder(TransformerMixin, Stored):
         -------
         self
         """
-        one_of("fill", "error").check("missing", self.missing)
-        if not isinstance(self.columns, Mapping | None):
-            raise TypeError(
-                f"columns must map names to roles, as a dict does; got {self.columns!r}."
-            )
-        frame, named = as_pandas(X), column_names(X) is not None
-        check_codes(self.missing_codes, {*frame.columns.tolist(), *(self.columns or ())})
-        frame = without_codes(frame, self.missing_codes)
-        decisions = learn_columns(frame, self.columns or {}, named)
-        notes = write_notes(decisions, set(frame.columns.tolist()), self.missing)
-        if not any(decision.column.kinds for decision in decisions):
-            raise ValueError(
-                f"No column of X gives a feature, from {len(frame):,} sample(s). {' '.join(notes)} "
-                "To use a column, state its role in `columns`."
-            )
-        self._columns = [decision.column for decision in decisions]
-        self._named, self.notes_, self.n_features_in_ = named, notes, frame.shape[1]
-        self._restored()
+        frame = as_pandas(X)
+        check_options(self, frame.columns.tolist())
+        learn(self, frame, column_names(X) is not None, CellReader(self, frame))
         return self
 
     def transform(self, X: Table) -> Array:
@@ -122,17 +159,11 @@ class TableEncoder(TransformerMixin, Stored):
         ndarray of shape (n_rows, n_features)
         """
         features, gaps = read(self, X)
-        if self.missing == "error" and gaps.any():
-            row, column = np.argwhere(gaps)[0]
-            raise ValueError(
-                f"X has an empty cell, NaN or an unseen value at row {row}, column "
-                f"{self._inputs[column].name!r}. Drop such rows, or set missing='fill' on the "
-                "encoder."
-            )
+        refuse_gaps(self, gaps, X.index if isinstance(X, pd.DataFrame) else None)
         return features
 
     def find_gaps(self, X: Table) -> Array:
-        """Mark the cells that are empty, or hold a value that is not among the levels.
+        """Mark the cells that are empty, unreadable, or not among the levels.
 
         Parameters
         ----------
@@ -143,7 +174,31 @@ class TableEncoder(TransformerMixin, Stored):
         ndarray of bool of shape (n_rows, n_columns)
             With a column for each one that gives features, in the order of `roles_`.
         """
-        return read(self, X)[1]
+        return read(copy(self).set_params(invalid="missing", recoded="missing"), X)[1]
+
+    def clean(self, X: Table) -> pd.DataFrame:
+        """Return the columns that give features, with each cell as it is understood.
+
+        Parameters
+        ----------
+        X : data frame, array or list of rows
+
+        Returns
+        -------
+        pandas DataFrame
+            Floats, times in UTC, categoricals of the levels, and vectors. A gap is left empty.
+        """
+        require_fitted(self)
+        frame = _matched(self, X)
+        reader, found = CellReader(self, frame, self._by_name), {}
+        for i, column in enumerate(self._inputs):
+            values: Any = reader.read_values(cells_of(frame, column.name), column, self._indexes[i])
+            if column.role == "date":
+                values = EPOCH + np.rint(values * (DAY / np.timedelta64(1, "ms"))).astype("m8[ms]")
+            elif column.role in ("category", "ordered"):
+                values = pd.Categorical.from_codes(values, column.levels, column.role == "ordered")
+            found[column.name] = list(values) if column.role == "vector" else values
+        return pd.DataFrame(found, frame.index)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the features' names, as in `age`, `ward=a`, `seen:week_sin` and `scan[0]`.
@@ -169,7 +224,7 @@ class TableEncoder(TransformerMixin, Stored):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "fill"
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
     def _restored(self) -> None:
@@ -183,9 +238,58 @@ class TableEncoder(TransformerMixin, Stored):
         # What every call of `read` would otherwise work out again.
         self._names = [c.name for c in self._inputs]
         self._places = np.flatnonzero([c.role in USED for c in self._columns])
-        self._numeric = np.array([c.role == "number" for c in self._inputs])
+        self._plain = np.array(
+            [c.role == "number" and c.notation.unit not in PARTS for c in self._inputs]
+        )
         self._fills = np.array([c.fill for c in self._inputs])
-        self._spellings = {i: c.spellings() for i, c in enumerate(self._inputs) if c.levels}
+        self._clear = np.array([c.codes.clear for c in self._inputs]).T
+        self._indexes = [{level: i for i, level in enumerate(c.levels)} for c in self._inputs]
+        self._by_name = {column.name: column for column in self._inputs}
+
+
+def check_options(encoder: TableEncoder, names: Collection[Hashable]) -> None:
+    """Refuse a bad option. `names` are the columns that the options may speak of."""
+    for name, rule in _RULES.items():
+        rule.check(name, getattr(encoder, name))
+    if not isinstance(encoder.columns, Mapping | None):
+        raise TypeError(
+            f"columns must map names to roles, as a dict does; got {encoder.columns!r}."
+        )
+    check_codes(encoder.missing_codes, {*names, *(encoder.columns or ())})
+
+
+def learn(
+    encoder: TableEncoder,
+    frame: pd.DataFrame,
+    named: bool,
+    reader: CellReader,
+    target: Column | None = None,
+    tasks: Array | None = None,
+) -> None:
+    """Fit an encoder, and let it keep the rules by which a model's targets are read."""
+    learned = learn_columns(without_codes(frame, encoder.missing_codes), named, reader)
+    columns = [column for column, _ in learned]
+    notes = describe_reading(columns[: frame.shape[1]], reader.handled)
+    notes += describe_gaps({column.name: n_empty for column, n_empty in learned}, encoder.missing)
+    if not any(column.kinds for column in columns):
+        raise ValueError(
+            f"No column of X gives a feature, from {len(frame):,} sample(s). {' '.join(notes)} "
+            "To use a column, state its role in `columns`."
+        )
+    encoder._columns = [
+        c._replace(is_closed=False) if c.is_closed and _is_nested(frame[c.name], tasks) else c
+        for c in columns
+    ]
+    encoder._named, encoder._target = named, target
+    encoder.notes_, encoder.n_features_in_ = notes, frame.shape[1]
+    encoder._restored()
+
+
+def _is_nested(cells: pd.Series, tasks: Array | None) -> bool:
+    """Say whether each task has values of its own, so that a new task will have others."""
+    if tasks is None or not (owners := pd.factorize(tasks)[0]).any():
+        return False
+    return bool(pd.Series(owners).groupby(pd.factorize(cells)[0]).nunique().loc[0:].median() == 1)
 
 
 def read(encoder: TableEncoder, X: Table) -> tuple[Array, Array]:
@@ -197,20 +301,43 @@ def read(encoder: TableEncoder, X: Table) -> tuple[Array, Array]:
     table, positions, plain = _located(encoder, X)
     columns, bounds, n_rows = encoder._inputs, encoder._bounds, len(table)
     features, gaps = np.zeros((n_rows, bounds[-1])), np.empty((n_rows, len(columns)), bool)
+    index = None if isinstance(table, np.ndarray) else table.index
     if len(chosen := plain.nonzero()[0]):
         names = encoder._names if plain.all() else [encoder._names[i] for i in chosen]
         sources, marks, targets = map(as_slice, (positions[chosen], chosen, bounds[chosen]))
         # A block at a time, so that no second copy is made.
         for rows in blocks(n_rows, len(chosen), BLOCK):
             values = floats_of(table, rows, sources)
-            check_size(values, names, rows.start)
+            if check_size(values, names, index, rows.start) > LEAST_CODE - 1:
+                values = _without_found_codes(encoder, values, chosen, marks)
             gaps[rows, marks] = empty = np.isnan(values)
             values = np.where(empty, encoder._fills[marks], values) if empty.any() else values
             features[rows, targets] = values
-    for i in (~plain).nonzero()[0].tolist():
-        cells, out = cells_of(table, columns[i].name), features[:, bounds[i] : bounds[i + 1]]
-        gaps[:, i] = columns[i].write(cells, out, encoder._spellings.get(i, {}))
+    if others := (~plain).nonzero()[0].tolist():
+        reader = CellReader(encoder, table, encoder._by_name)
+        for i in others:
+            values = reader.read_values(
+                cells_of(table, columns[i].name), columns[i], encoder._indexes[i]
+            )
+            gaps[:, i] = columns[i].write(values, features[:, bounds[i] : bounds[i + 1]])
     return features, gaps
+
+
+def _without_found_codes(encoder: TableEncoder, values: Array, chosen: Array, marks: Any) -> Array:
+    low, high = encoder._clear[:, marks]
+    if (suspects := (values <= low) | (values >= high)).any():
+        values = values.copy()
+        for i in np.flatnonzero(suspects.any(axis=0)):
+            values[encoder._inputs[chosen[i]].codes.mark(values[:, i]), i] = np.nan
+    return values
+
+
+def refuse_gaps(encoder: TableEncoder, gaps: Array, index: pd.Index | None) -> None:
+    """Name the first gap, if the encoder allows none."""
+    if encoder.missing == "error" and gaps.any():
+        row, column = np.argwhere(gaps)[0]
+        problem = "is empty, NaN or an unseen value"
+        raise CellError(encoder._names[column], row_name(index, row), problem, "missing")
 
 
 def _located(encoder: TableEncoder, X: Table) -> tuple[Table, Array, Array]:
@@ -219,21 +346,48 @@ def _located(encoder: TableEncoder, X: Table) -> tuple[Table, Array, Array]:
         is_numeric_array(X)
         and encoder._places[-1] < X.shape[1] == encoder.n_features_in_
         and encoder.missing_codes is None
-        and encoder._numeric.all()
+        and encoder._plain.all()
     ):
-        return X, encoder._places, encoder._numeric
-    frame = without_codes(_matched(encoder, X), encoder.missing_codes)
+        return X, encoder._places, encoder._plain
+    frame = _matched(encoder, X)
     places = {name: place for place, name in enumerate(frame.columns.tolist())}
-    if absent := [name for name in encoder._names if name not in places]:
-        raise ValueError(f"X lacks the column {quote(absent)}, which the fit had.")
     positions = np.array([places[name] for name in encoder._names])
-    return frame, positions, plain_numbers(frame)[positions] & encoder._numeric
+    return frame, positions, plain_numbers(frame)[positions] & encoder._plain
 
 
 def inputs(encoder: TableEncoder) -> list[Hashable]:
     """Return the names of the columns that give features."""
     require_fitted(encoder)
     return list(encoder._names)
+
+
+def columns_of(encoder: TableEncoder) -> list[Column]:
+    """Return the records of the columns that give features."""
+    return encoder._inputs
+
+
+def target_of(encoder: TableEncoder) -> Column | None:
+    """Return the rules by which a model's targets are read, if the encoder was fitted with any."""
+    return encoder._target
+
+
+def for_clean_rows(encoder: TableEncoder) -> TableEncoder:
+    """Return an unfitted encoder that takes any rows of `clean` as this one takes the table."""
+    roles = {c.name: list(c.levels) if c.role == "category" else c.role for c in encoder._inputs}
+    return TableEncoder(columns=roles, detect_codes=False, recoded="missing", drop_totals=False)
+
+
+def with_stated(encoder: TableEncoder | None, columns: Any, missing_codes: Any) -> TableEncoder:
+    """Return an unfitted copy of a model's encoder, with the options that the model has too."""
+    if not isinstance(encoder, TableEncoder | None):
+        raise TypeError(f"encoder must be a TableEncoder; got {encoder!r}.")
+    result = TableEncoder() if encoder is None else clone(encoder)
+    if isinstance(columns, Mapping) and isinstance(result.columns, Mapping):
+        columns = {**result.columns, **columns}
+    if missing_codes is not None and result.missing_codes is not None:
+        raise ValueError("Got missing_codes on both the model and its encoder; give only one.")
+    given = {"columns": columns, "missing_codes": missing_codes}
+    return result.set_params(**{name: it for name, it in given.items() if it is not None})
 
 
 def feature_layout(encoder: TableEncoder) -> tuple[Array, Array]:
@@ -257,7 +411,7 @@ def without_unused_levels(encoder: TableEncoder, X: Array) -> tuple[TableEncoder
     for column, end in zip(encoder._inputs, encoder._bounds[1:], strict=True):
         if not (kept := used[end - len(column.levels) : end]).all():
             levels = (it if kept[i] else f"(withheld {i})" for i, it in enumerate(column.levels))
-            columns[column.name] = column._replace(levels=tuple(levels))
+            columns[column.name] = column._replace(levels=tuple(levels), is_closed=False)
     result = copy(encoder)
     result._columns = [columns.get(column.name, column) for column in encoder._columns]
     if encoder.columns:
@@ -270,60 +424,20 @@ def without_unused_levels(encoder: TableEncoder, X: Array) -> tuple[TableEncoder
     return result, {old: new for old, new in names if old != new}
 
 
-def without_column(X: Table, column: str | int | None) -> Table:
-    """Return a table without its task column, if it has one."""
-    return X if column is None else split_task_column(X, column)[0]
-
-
-def encoded_table(
-    encoder: TableEncoder, X: Table, task_column: str | int | None, fitted: list[Any] | None
-) -> Table:
-    """Return features as a frame, with any task column where the `fitted` columns have it.
-
-    Rows that need no encoding pass unchanged.
-    """
-    if (names := column_names(X)) is None:
-        return X
-    features, present = encoder.get_feature_names_out(), set(names)
-    raw = {column.name for column in encoder._inputs if column.role != "number"}
-    # A date or a rank keeps its column's name, so only further features show that X is encoded.
-    if not present >= raw or (
-        raw and len(features) > len(encoder._inputs) and present >= {*features}
-    ):
-        return X
-    frame = as_pandas(X)
-    if not raw and _needs_nothing(encoder, frame):
-        return X
-    table = pd.DataFrame(encoder.transform(frame), columns=features)
-    if isinstance(task_column, str) and task_column in names:
-        before = set(names[: names.index(task_column)])
-        place = sum(len(c.kinds) for c in encoder._columns if c.name in before)
-        place = fitted.index(task_column) if fitted else place
-        table.insert(place, task_column, frame[task_column].to_numpy())
-    elif isinstance(task_column, int) and len(names) > encoder.n_features_in_:
-        place = task_column % (table.shape[1] + 1)
-        table.insert(place, names[task_column], frame.iloc[:, task_column].to_numpy())
-    return table
-
-
-def _needs_nothing(encoder: TableEncoder, frame: pd.DataFrame) -> bool:
-    """Say whether the fitted columns that a frame has are all in use, and full of plain numbers."""
-    roles = map(encoder.roles_.get, frame.columns.tolist())
-    ready = zip(roles, plain_numbers(frame), strict=True)
-    plain = all(role is None or (role == "number" and plain) for role, plain in ready)
-    return plain and not without_codes(frame, encoder.missing_codes).isna().to_numpy().any()
-
-
 def _matched(encoder: TableEncoder, X: Table) -> pd.DataFrame:
-    """Return X under the fitted names, by position if either side has none."""
+    """Return X without stated codes, under the fitted names; by position if either has none."""
     frame = as_pandas(X)
     if encoder._named and (frame is X or column_names(X) is not None):
-        return frame
-    if frame.shape[1] != encoder.n_features_in_:
+        frame = with_names(frame, encoder._names)
+    elif frame.shape[1] == encoder.n_features_in_:
+        frame = frame.copy(deep=False)
+        frame.columns = [column.name for column in encoder._columns[: frame.shape[1]]]
+    else:
         raise ValueError(
             f"X has {frame.shape[1]} features, but TableEncoder is expecting "
             f"{encoder.n_features_in_} features as input."
         )
-    frame = frame.copy(deep=False)
-    frame.columns = [column.name for column in encoder._columns[: frame.shape[1]]]
-    return frame
+    present = set(frame.columns.tolist())
+    if absent := [name for name in encoder._names if name not in present]:
+        raise ValueError(f"X lacks the column {quote(absent)}, which the fit had.")
+    return without_codes(frame, encoder.missing_codes)

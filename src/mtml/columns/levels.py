@@ -1,25 +1,16 @@
 """Match the values of a category, however a file or a data frame happens to type them."""
 
 import re
-from typing import Any, TypeVar
+from typing import TypeVar
 from unicodedata import normalize
 
-import numpy as np
 import pandas as pd
 
-from mtml.core.tasks import is_missing
+from mtml.columns.values import as_text as as_text
 
 _WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
 
 Value = TypeVar("Value")
-
-
-def as_text(value: Any) -> str:
-    """Return a typed cell as a spreadsheet would show it."""
-    if is_missing(value):
-        return ""
-    whole = isinstance(value, float | np.floating) and value.is_integer()
-    return str(int(value)) if whole else str(value).strip()
 
 
 def by_any_spelling(known: dict[str, Value]) -> dict[str, Value]:

@@ -1,40 +1,51 @@
-"""Decide each column's role, and learn its levels and fills."""
+"""Decide each column's role, and learn its notation, codes, levels and fills."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, NamedTuple
+from math import frexp, ldexp
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mtml.columns import values as read
-from mtml.columns.column import PERIODS, SET_ASIDE, USED, Column
+from mtml.columns import dates, numbers
+from mtml.columns.codes import Codes, as_number, learn_codes
+from mtml.columns.column import PERIODS, SET_ASIDE, USED, Column, Notation
 from mtml.columns.ids import FEW, Repeats, looks_like_id, text_looks_like_id
-from mtml.columns.levels import as_text
+from mtml.columns.reader import GAP_WORDS, CellReader
+from mtml.columns.spellings import choose_spellings, key_for
 from mtml.columns.table import cells_of, plain_numbers
+from mtml.columns.values import (
+    NO_VALUE,
+    VECTOR,
+    Words,
+    as_text,
+    check_size,
+    holds_numbers,
+    medians,
+    parse_vector,
+    vectors,
+    words,
+)
 from mtml.compute.arrays import Array, as_slice
 from mtml.core.options import one_of
 
 MOST_LEVELS = 200
 BLOCK = 2**21  # cells of plain numbers that are handled at once
 _ROLE = one_of(*USED, *SET_ASIDE)
-_LEADING_ZERO = re.compile(r"0[0-9]+")
+_UNNAMED = re.compile(r"Unnamed: \d+")  # an index that was saved with its table
+_FIXED_LEVELS, _ROWS_TO_A_LEVEL = 20, 5
+_SAMPLE = 1000  # distinct texts, by which dates and vectors are known
+
+Learned = tuple[Column, int]  # with the count of its empty cells
 
 
-class Decision(NamedTuple):
-    """A column, with what the notes say of it."""
-
-    column: Column
-    n_empty: int = 0
-    capped: bool = False
-
-
-def learn_columns(
-    frame: pd.DataFrame, stated: Mapping[Hashable, Any], named: bool
-) -> list[Decision]:
+def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[Learned]:
     """Learn the frame's columns in order, and then any that are only stated."""
-    names = frame.columns.tolist()
-    stated = {name: _checked(name, role) for name, role in stated.items() if role is not None}
+    names, roles = frame.columns.tolist(), reader.options.columns or {}
+    stated = {name: "id" for name in names if _UNNAMED.fullmatch(str(name))}
+    stated |= {name: _checked(name, role) for name, role in roles.items() if role is not None}
     for name in (absent := [name for name in stated if name not in frame.columns]):
         if stated[name] in USED:
             raise ValueError(
@@ -42,22 +53,52 @@ def learn_columns(
             )
     repeats = Repeats(frame)
     plain = plain_numbers(frame) & [stated.get(name, "number") == "number" for name in names]
-    found = {
-        decision.column.name: decision
-        for decision in _learn_plain(frame, np.flatnonzero(plain), stated, named, repeats)
-    }
+    found = {}
+    for name, ordered in _sorted_columns(frame, np.flatnonzero(plain)):
+        learned = _number(name, ordered, Notation(), reader)
+        found[name] = (
+            learned if name in stated or not named else _unless_id(learned, ordered, repeats)
+        )
     for name in names:
         if name not in found:
-            found[name] = _learn(name, cells_of(frame, name), stated.get(name), repeats)
-    if not any(decision.column.role in USED for decision in found.values()) and repeats.times > 1:
+            found[name] = _learn(cells_of(frame, name), stated.get(name), reader, repeats)
+    if not any(column.role in USED for column, _ in found.values()) and repeats.times > 1:
         # With nothing else to tell rows apart, balanced levels look like a repeated table.
         for name in names:
-            if found[name].column.role == "text" and name not in stated:
-                found[name] = _category(name, read.words(cells_of(frame, name)), MOST_LEVELS)
-    return [found[name] for name in names] + [_as_stated(name, stated[name]) for name in absent]
+            if found[name][0].role == "text" and name not in stated:
+                found[name] = _category(name, words(cells_of(frame, name)), MOST_LEVELS, reader)
+    return [found[name] for name in names] + [
+        (_as_stated(name, stated[name]), 0) for name in absent
+    ]
 
 
-def _checked(name: Hashable, role: Any) -> str | tuple[str, ...]:
+def learn_number(cells: pd.Series, reader: CellReader) -> Learned:
+    """Learn a column that must hold numbers."""
+    unit = (
+        "" if holds_numbers(cells) else min(numbers.find_units(words(cells).counts()), default="")
+    )
+    values, notation = reader.read_numbers(cells, Notation(unit=unit))
+    return _number(cells.name, np.sort(values), notation, reader)
+
+
+def learn_classes(cells: pd.Series, reader: CellReader) -> Column:
+    """Learn which labels stand for none. A class may well be numbered 99 or -1."""
+    found: list[Any] = []
+    if reader.options.detect_codes and cells.dtype.kind in "ifO":
+        counts = cells.value_counts(sort=False).to_dict() if _are_hashable(cells) else {}
+        values = np.repeat([as_number(label) for label in counts], list(counts.values()))
+        codes = learn_codes(np.sort(values[np.isfinite(values)])).found
+        found = [code for code in codes if not -99 < float(code) < 9999]
+        if GAP_WORDS & counts.keys() and not cells.isna().any():
+            found += sorted(reader.gap_words & counts.keys())
+    return Column(cells.name, "label", codes=Codes(tuple(found)))
+
+
+def _are_hashable(cells: pd.Series) -> bool:
+    return cells.dtype != object or all(isinstance(cell, Hashable) for cell in cells.to_numpy())
+
+
+def _checked(name: Hashable, role: Any) -> Any:
     if isinstance(role, str) or not np.iterable(role):
         _ROLE.check(f"The role of column {name!r}", role)
         return role
@@ -67,98 +108,113 @@ def _checked(name: Hashable, role: Any) -> str | tuple[str, ...]:
     return tuple(sorted(levels)) if isinstance(role, set | frozenset) else levels
 
 
-def _as_stated(name: Hashable, role: str | tuple[str, ...]) -> Decision:
-    return Decision(Column(name, role) if isinstance(role, str) else Column(name, "category", role))
+def _as_stated(name: Hashable, role: str | tuple[str, ...]) -> Column:
+    return Column(name, role) if isinstance(role, str) else Column(name, "category", role)
 
 
-def _learn_plain(
-    frame: pd.DataFrame, positions: Array, stated: Mapping[Any, Any], named: bool, repeats: Repeats
-) -> Iterator[Decision]:
-    """Learn plain numeric columns a block at a time, so that no whole copy is made."""
+def _sorted_columns(frame: pd.DataFrame, positions: Array) -> Iterator[tuple[Hashable, Array]]:
+    """Sort plain numeric columns a block at a time, so that no whole copy is made."""
     step = max(1, BLOCK // len(frame))
     for start in range(0, len(positions), step):
         block = frame.iloc[:, as_slice(positions[start : start + step])]
         # One type needs no conversion here; a mix with booleans would become objects.
         common = None if len(set(block.dtypes.tolist())) == 1 else float
-        names, values = block.columns.tolist(), block.to_numpy(common)
-        ordered = np.array(values.T, float, order="C")
-        read.check_size(ordered.T, names)
+        ordered = np.array(block.to_numpy(common).T, float, order="C")
+        check_size(ordered.T, block.columns.tolist(), frame.index)
         ordered.sort()
-        fills, counts = read.medians(ordered)
-        # Only whole numbers can be ids; this spares most columns a look of their own.
-        head = values[:64].astype(float)
-        whole = ~(np.floor(head) < head).any(axis=0)
-        for i, (name, fill, n) in enumerate(
-            zip(names, fills.tolist(), counts.tolist(), strict=True)
-        ):
-            free = named and name not in stated
-            if free and not n:
-                yield Decision(Column(name, "empty"))
-            elif free and whole[i] and looks_like_id(name, ordered[i], repeats):
-                yield Decision(Column(name, "id"))
-            else:
-                yield Decision(Column(name, "number", fill=fill), len(frame) - n)
+        yield from zip(block.columns.tolist(), ordered, strict=True)
 
 
-def _learn(name: Hashable, cells: pd.Series, role: Any, repeats: Repeats) -> Decision:
-    if role in SET_ASIDE:
-        return Decision(Column(name, role))
-    inferred, words = role is None, None
+def _learn(cells: pd.Series, role: Any, reader: CellReader, repeats: Repeats) -> Learned:
+    name, inferred, read, unit = cells.name, role is None, None, ""
     if inferred and (role := _role_by_type(cells)) is None:
-        words = read.words(cells)
-        role = _role_by_text(name, words, cells.dtype, repeats)
+        read = words(cells)
+        role, unit = _role_by_text(cells, read, reader, repeats)
     if role in SET_ASIDE:
-        return Decision(Column(name, role))
+        return Column(name, role), 0
     if role == "vector":
-        return _vector(name, read.vectors(cells))
-    if role in ("number", "date"):
-        values = read.numbers(cells) if role == "number" else read.days(cells)
-        known = np.sort(values[~np.isnan(values)])
-        if inferred and not len(known):
-            return Decision(Column(name, "empty"))
-        if inferred and role == "number" and looks_like_id(name, known, repeats):
-            return Decision(Column(name, "id"))
-        if inferred and role == "date" and len(known) == len(values) and known[0] == known[-1]:
-            return Decision(Column(name, "constant"))
-        cycles = _cycles(known) if role == "date" else ()
-        return Decision(Column(name, role, (), _median(known), cycles), len(values) - len(known))
-    words = words or read.words(cells)
+        values = vectors(cells)
+        fills = tuple(medians(np.sort(values.T))[0].tolist())
+        return Column(name, "vector", fills=fills), int(np.isnan(values).any(axis=1).sum())
+    if role == "number" and inferred:
+        values, notation = reader.read_numbers(cells, Notation(unit=unit), read)
+        ordered = np.sort(values)
+        return _unless_id(_number(name, ordered, notation, reader), ordered, repeats)
+    if role == "number":
+        return learn_number(cells, reader)
+    if role == "date":
+        return _date(cells, reader, inferred)
+    read = read or words(cells)
     if role == "ordered":
-        return _ordered(name, cells, words)
+        return _ordered(cells, read, reader)
     if role == "category":
-        return _category(name, words, MOST_LEVELS if inferred else None)
-    return Decision(Column(name, "category", role), len(cells) - sum(words.counts().values()))
+        return _category(name, read, MOST_LEVELS if inferred else None, reader)
+    return Column(name, "category", role), len(cells) - sum(read.counts().values())
 
 
 def _role_by_type(cells: pd.Series) -> str | None:
     if cells.dtype.kind == "M":
         return "date"
-    if read.holds_numbers(cells):
+    if holds_numbers(cells):
         return "number"
     mixed = cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("mixed")
-    if mixed and (lists := [cell for cell in cells if isinstance(cell, read.VECTOR)]):
+    if mixed and (lists := [cell for cell in cells if isinstance(cell, VECTOR)]):
         return "vector" if any(getattr(cell, "size", cell) for cell in lists) else "empty"
     return None
 
 
-def _role_by_text(name: Hashable, words: read.Words, dtype: Any, repeats: Repeats) -> str:
-    if not (counts := words.counts()):
-        return "empty"
-    declared = isinstance(dtype, pd.CategoricalDtype)
-    if not declared and (texts := [t for t in counts if t.lower() not in read.NO_VALUE]):
-        if all(map(read.NUMBER_TEXT.fullmatch, texts)):
-            if not any(map(_LEADING_ZERO.fullmatch, texts)):
-                return "number"
-        elif (
-            all(map(read.DATE_TEXT.fullmatch, texts)) and np.isfinite(read.parse_dates(texts)).all()
-        ):
-            return "date"
-    if list(counts.values()) == [len(words.codes)]:  # beside gaps, one value tells rows apart
+def _role_by_text(
+    cells: pd.Series, read: Words, reader: CellReader, repeats: Repeats
+) -> tuple[str, str]:
+    """Return the role of a column of text, and the unit of its numbers."""
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if not declared and numbers.is_plain(read.texts) and not numbers.are_codes(read.texts):
+        return "number", ""
+    if not (counts := read.counts()):
+        return "empty", ""
+    if not declared:
+        if role := _role_by_shape(counts):
+            return role, ""
+        if len(units := numbers.find_units(counts)) > 1:
+            reader.handled["units"].append(cells.name)
+        unit = units.pop() if len(units) == 1 else ""
+        if numbers.lists_choices(counts) and _has_no_decimal_commas(counts, reader):
+            reader.handled["choices"].append(cells.name)
+        elif numbers.are_numbers(counts, unit):
+            return "number", unit
+    return _role_of_words(cells, counts, repeats), ""
+
+
+def _role_by_shape(counts: Mapping[str, int]) -> str | None:
+    """Return "date" or "vector" if most cells have the shape of one."""
+    texts = sorted(text for text in counts if text.lower() not in NO_VALUE)
+    texts = texts[:: 1 + len(texts) // _SAMPLE]
+    total = sum(counts[text] for text in texts)
+    if sum(counts[it] for it in texts if dates.is_iso(it) or dates.split_date(it)) > total / 2:
+        return "date"
+    lengths: Counter[int] = Counter()
+    for text in texts:
+        if (vector := parse_vector(text)) is not None and len(vector):
+            lengths[len(vector)] += counts[text]
+        elif text[0] + text[-1] == "[]" and " ... " in " ".join(text.split()):
+            return "vector"  # NumPy cut it short in print, so that it is refused
+    return "vector" if max(lengths.values(), default=0) > 0.8 * total else None
+
+
+def _has_no_decimal_commas(counts: Mapping[str, int], reader: CellReader) -> bool:
+    if stated := reader.options.decimal:
+        return bool(stated == ".")
+    return any(text.count(",") > 1 for text in counts) or "." in reader.marks
+
+
+def _role_of_words(cells: pd.Series, counts: Mapping[str, int], repeats: Repeats) -> str:
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if list(counts.values()) == [len(cells)]:  # beside gaps, one value tells rows apart
         return "constant"
-    if declared and dtype.ordered:
+    if declared and cells.cat.ordered:
         return "ordered"
     share = repeats.share(np.array(list(counts.values())))
-    if share >= 0.9 and text_looks_like_id(name, counts):
+    if share >= 0.9 and text_looks_like_id(cells.name, counts):
         return "id"
     if declared or len(counts) < FEW:
         return "category"
@@ -168,33 +224,80 @@ def _role_by_text(name: Hashable, words: read.Words, dtype: Any, repeats: Repeat
     return "text" if share >= 0.9 or sentences else "category"
 
 
-def _category(name: Hashable, words: read.Words, limit: int | None) -> Decision:
-    counts = words.counts()
+def _number(name: Hashable, ordered: Array, notation: Notation, reader: CellReader) -> Learned:
+    """Learn from a column's sorted numbers, among which NaN comes last."""
+    known = ordered[: ordered.searchsorted(np.nan)]
+    codes = learn_codes(known) if reader.options.detect_codes else Codes()
+    if codes.found:
+        known = known[~codes.mark(known)]
+    if not (n := len(known)):
+        return Column(name, "number", notation=notation), len(ordered)
+    fill = float(known[(n - 1) // 2] + known[n // 2]) / 2
+    size = max(-known[n // 4], known[3 * n // 4]) or max(-known[0], known[-1])
+    notation = notation._replace(size=ldexp(0.5, frexp(size)[1]) if size else 0.0)
+    return Column(name, "number", fill=fill, notation=notation, codes=codes), len(ordered) - n
+
+
+def _unless_id(learned: Learned, ordered: Array, repeats: Repeats) -> Learned:
+    column, n_empty = learned
+    if n_empty == len(ordered):
+        return Column(column.name, "empty"), 0
+    is_id = looks_like_id(column.name, ordered, repeats)
+    return (Column(column.name, "id"), 0) if is_id else learned
+
+
+def _date(cells: pd.Series, reader: CellReader, inferred: bool) -> Learned:
+    values, notation = reader.read_days(cells, Notation())
+    known = np.sort(values[~np.isnan(values)])
+    if inferred and not len(known):
+        return Column(cells.name, "empty"), 0
+    if inferred and len(known) == len(values) and known[0] == known[-1]:
+        return Column(cells.name, "constant"), 0
+    if len(known) and not notation.first_year:
+        years = (1970 + known[[0, -1]] // PERIODS["year"]).astype(int)
+        notation = notation._replace(first_year=dates.choose_first_year(years))
+    column = Column(cells.name, "date", (), _median(known), _cycles(known), notation=notation)
+    return column, len(values) - len(known)
+
+
+def _category(name: Hashable, read: Words, limit: int | None, reader: CellReader) -> Learned:
+    written, gaps = read.counts(), []
+    full = sum(written.values()) == len(read.codes)  # beside empty cells, NA is something else
+    if reader.options.detect_codes and full and GAP_WORDS & written.keys():
+        gaps = sorted(reader.gap_words & written.keys())
+    counts: Counter[str] = Counter()
+    for text, usual in choose_spellings(written, key_for(reader.options.merge_spellings)).items():
+        if text not in gaps:
+            counts[usual] += written[text]
+    if len(counts) + len(gaps) < len(written):
+        reader.handled["spellings"].append(name)
     levels = sorted(counts, key=lambda text: (-counts[text], text))[:limit]
-    n_empty = len(words.codes) - sum(counts.values())
-    return Decision(
-        Column(name, "category", tuple(sorted(levels))), n_empty, len(levels) < len(counts)
-    )
+    if len(levels) < len(counts):
+        reader.handled["capped"].append(name)
+    column = Column(name, "category", tuple(sorted(levels)), codes=Codes(tuple(gaps)))
+    return column._replace(is_closed=_are_fixed(counts)), len(read.codes) - counts.total()
 
 
-def _ordered(name: Hashable, cells: pd.Series, words: read.Words) -> Decision:
+def _are_fixed(counts: Mapping[str, int]) -> bool:
+    """Say whether a category's values are so few and frequent that it can hardly have others."""
+    few = 1 < len(counts) <= min(_FIXED_LEVELS, sum(counts.values()) / _ROWS_TO_A_LEVEL)
+    return few and list(counts.values()).count(1) <= 1
+
+
+def _ordered(cells: pd.Series, read: Words, reader: CellReader) -> Learned:
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        levels = [text for text in read.words(cells.dtype.categories.to_series()).texts if text]
-    elif all(map(read.NUMBER_TEXT.fullmatch, levels := sorted(words.counts()))):
-        levels = [levels[i] for i in np.argsort(read.numbers(pd.Series(levels, name=name)))]
-    else:  # the alphabet would put "high" before "low" before "medium"
-        raise ValueError(
-            f"Column {name!r} is stated as ordered, but its words have no order. Make it an "
-            "ordered pandas Categorical or a polars Enum."
-        )
-    column = Column(name, "ordered", tuple(dict.fromkeys(levels)))
-    codes = words.among(column.spellings())
-    return Decision(column._replace(fill=_median(codes[codes >= 0])), int(np.sum(codes < 0)))
-
-
-def _vector(name: Hashable, values: Array) -> Decision:
-    fills = tuple(read.medians(np.sort(values.T))[0].tolist())
-    return Decision(Column(name, "vector", fills=fills), int(np.isnan(values).any(axis=1).sum()))
+        levels = [text for text in words(cells.dtype.categories.to_series()).texts if text]
+    else:
+        levels = sorted(read.counts(), key=numbers.parse_number)
+        if np.isnan([numbers.parse_number(level) for level in levels]).any():
+            raise ValueError(  # the alphabet would put "high" before "low" before "medium"
+                f"Column {cells.name!r} is stated as ordered, but its words have no order. Make it "
+                "an ordered pandas Categorical or a polars Enum."
+            )
+    column = Column(cells.name, "ordered", tuple(dict.fromkeys(levels)))
+    codes = reader.read_levels(cells, column, {level: i for i, level in enumerate(column.levels)})
+    column = column._replace(fill=_median(codes[codes >= 0]), is_closed=_are_fixed(read.counts()))
+    return column, int(np.sum(codes < 0))
 
 
 def _median(known: Array) -> float:

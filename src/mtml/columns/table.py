@@ -1,7 +1,7 @@
 """Take any kind of table as a pandas frame, and refuse what is not a table."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import narwhals as nw
@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from mtml.compute.arrays import Array, Table
-from mtml.core.inputs import column_names
+from mtml.core.inputs import as_frame, column_names
+from mtml.core.tasks import match_names
 from mtml.core.text import quote
 
 
@@ -25,10 +26,8 @@ def as_pandas(X: Table) -> pd.DataFrame:
     elif len(set(names)) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"X has duplicate columns named {quote(twice)}; rename all but one.")
-    elif isinstance(X, pd.DataFrame):
+    elif isinstance(X := as_frame(X), pd.DataFrame):
         frame = X
-    elif nw.dependencies.is_pyarrow_table(X):
-        frame = X.to_pandas(date_as_object=False, integer_object_nulls=True, split_blocks=True)
     else:
         frame = _from_columns(nw.from_native(X, eager_only=True))
     for size, what in zip(frame.shape, ("sample", "feature"), strict=True):
@@ -38,6 +37,18 @@ def as_pandas(X: Table) -> pd.DataFrame:
                 "required."
             )
     return frame
+
+
+def with_names(frame: pd.DataFrame, names: Iterable[Hashable]) -> pd.DataFrame:
+    """Return a frame with any of these names that it has only in another case or spacing."""
+    present, wanted = frame.columns.tolist(), set(names)
+    if not (absent := list(wanted.difference(present))):
+        return frame
+    others = [name for name in present if name not in wanted]
+    places = match_names(others, absent, [lambda name: " ".join(str(name).casefold().split())])
+    return frame.rename(
+        columns={others[i]: n for n, i in zip(absent, places, strict=True) if i >= 0}
+    )
 
 
 def plain_numbers(frame: pd.DataFrame) -> Array:
@@ -118,8 +129,10 @@ def _from_column(cells: nw.Series[Any]) -> Any:
         return pd.Categorical(cells.to_list(), list(dtype.categories), ordered=True)
     if dtype == nw.Categorical:
         return pd.Categorical(cells.to_list())
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return pd.DatetimeIndex(cells.to_numpy(), tz="UTC").tz_convert(dtype.time_zone)
     if dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
-        return cells.to_numpy()  # a time in a zone comes as UTC
+        return cells.to_numpy()
     if (
         (dtype.is_integer() or dtype == nw.Boolean)
         and dtype != nw.Int128

@@ -1,4 +1,4 @@
-"""Read a column's cells as text, numbers, dates or vectors. An empty cell becomes NaN."""
+"""A column's cells as distinct texts, typed numbers or vectors, and the error for a bad one."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -9,21 +9,46 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mtml.columns.levels import as_text
 from mtml.compute.arrays import Array
+from mtml.core.tasks import is_missing
 
 LARGEST = 1e100  # squares of sums of such numbers still fit in a float
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "-", "?"}
-NUMBER_TEXT = re.compile(
-    r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)|true|false", re.IGNORECASE
-)
 DATE_TEXT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}.*)?")
-# Dates that NumPy and every supported pandas read alike.
-_PLAIN_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 VECTOR = (list, tuple, np.ndarray)
 _FEW_CELLS = 32  # up to here, pandas costs more to call than Python does to run
-_EPOCH, _DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 _REAL = ("floating", "integer", "mixed-integer-float", "boolean", "decimal")
+_REMEDIES = {
+    "decimal": "Name the decimal mark: decimal='.' or decimal=',' on the encoder.",
+    "date_order": "Name the order, as with date_order='day-first' on the encoder.",
+    "time_zone": "Name the zone of the times that have none, with time_zone on the encoder.",
+    "invalid": "Correct it, or set invalid='missing' on the encoder to take it as empty.",
+    "missing": "Fill it in, or set missing='fill' on the encoder.",
+    "recoded": "Recode it, or set recoded='missing' on the encoder to take such cells as empty.",
+}
+
+
+class CellError(ValueError):
+    """A cell cannot be read. `row` is its label, and the encoder's `option` would settle it."""
+
+    def __init__(self, column: Hashable, row: Any, problem: str, option: str | None = None) -> None:
+        self.column = column.item() if isinstance(column, np.generic) else column
+        self.row, self.problem, self.option = row, problem, option
+        place = f"The cell at row {row}, column {self.column!r}"
+        super().__init__(f"{place} {problem}. {_REMEDIES.get(option or '', '')}".rstrip())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        cell = self.column, self.row, self.problem, self.option
+        return type(self), cell, {"args": self.args}
+
+    def add_remedy(self, sentence: str) -> None:
+        """Lengthen the message."""
+        self.args = (f"{self} {sentence}",)
+
+
+def row_name(index: pd.Index | None, position: Any) -> Any:
+    """Return a row's label, or its position if labels do not tell rows apart."""
+    return index[position] if index is not None and index.is_unique else int(position)
 
 
 class Words(NamedTuple):
@@ -44,14 +69,25 @@ class Words(NamedTuple):
         found.pop("", None)
         return found
 
-    def among(self, index: dict[str, int]) -> Array:
-        """Return the number that `index` gives to each cell's text, or -1."""
-        return np.array([index.get(text, -1) for text in self.texts])[self.codes]
+    def error(self, cells: pd.Series, code: int, why: str, option: str | None = None) -> CellError:
+        """Return the error for the first cell that has one of the texts."""
+        row = row_name(cells.index, np.argmax(self.codes == code))
+        return CellError(cells.name, row, f"holds {self.texts[code][:40]!r}, {why}", option)
+
+
+def as_text(value: Any) -> str:
+    """Return a typed cell as a spreadsheet would show it."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if is_missing(value):
+        return ""
+    whole = isinstance(value, float | np.floating) and value.is_integer()
+    return str(int(value)) if whole else str(value).strip()
 
 
 def words(cells: pd.Series) -> Words:
     """Read cells as text, with work in Python only for each distinct value."""
-    if len(cells) <= _FEW_CELLS and set(map(type, texts := cells.tolist())) == {str}:
+    if len(cells) <= _FEW_CELLS and set(map(type, texts := np.asarray(cells.array))) == {str}:
         seen: dict[str, int] = {}
         codes = np.array([seen.setdefault(text, len(seen)) for text in texts])
         return Words([*map(str.strip, seen), ""], codes)
@@ -60,16 +96,18 @@ def words(cells: pd.Series) -> Words:
     except TypeError:
         row = next(row for row, cell in enumerate(cells) if not isinstance(cell, Hashable))
         raise TypeError(
-            f"{_place(cells.name, row)} holds a {type(cells.iloc[row]).__name__}, but the argument "
+            f"{_place(cells, row)} holds a {type(cells.iloc[row]).__name__}, but the argument "
             "must be a string or a number. Convert the column, or give it the role 'ignore'."
         ) from None
     # NumPy's own floats print as they were typed, whatever their precision.
-    values = np.asarray(distinct) if cells.dtype.kind == "f" else distinct.tolist()
+    values = np.asarray(distinct, None if cells.dtype.kind == "f" else object)
+    if isinstance(cells.dtype, pd.StringDtype):
+        return Words([*map(str.strip, values), ""], codes)
     for code, value in enumerate(values):
         if isinstance(value, complex | np.complexfloating):
-            place = _place(cells.name, np.argmax(codes == code))
+            place = _place(cells, np.argmax(codes == code))
             raise ValueError(f"Complex data not supported: {place} holds {value}.")
-    return Words([v.strip() if type(v) is str else _text(v) for v in values] + [""], codes)
+    return Words([v.strip() if type(v) is str else as_text(v) for v in values] + [""], codes)
 
 
 def holds_numbers(cells: pd.Series) -> bool:
@@ -80,45 +118,37 @@ def holds_numbers(cells: pd.Series) -> bool:
 
 
 def numbers(cells: pd.Series) -> Array:
-    """Read cells as numbers; a duration is in seconds."""
-    values = _typed_numbers(cells)
-    if values is None:
-        read = words(cells)
-        parsed = [_number(text) if NUMBER_TEXT.fullmatch(text) else np.nan for text in read.texts]
-        values = _spread(np.array(parsed), read, cells.name, "a number")
-    check_size(values[:, None], [cells.name])
-    return values
-
-
-def days(cells: pd.Series) -> Array:
-    """Read cells as days since 1970 in UTC. A time with no zone is taken as it stands."""
-    if cells.dtype.kind == "M":
-        return _days(cells.array)
-    read = words(cells)
-    return _spread(parse_dates(read.texts), read, cells.name, "a date such as 2024-01-31")
+    """Read durations in seconds."""
+    return np.asarray(typed_numbers(cells))
 
 
 def parse_dates(texts: Sequence[str]) -> Array:
     """Return the days since 1970 of ISO dates, and NaN for any other text."""
     dates = [text if DATE_TEXT.fullmatch(text) else None for text in texts]
-    if len(dates) <= _FEW_CELLS and all(d is None or _PLAIN_DATE.fullmatch(d) for d in dates):
-        with suppress(ValueError):  # such as the 30th of February
-            return (np.array(dates, "datetime64[us]") - _EPOCH) / _DAY
-    return _days(pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce"))
+    times = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce").tz_convert(None)
+    return (times.to_numpy() - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def parse_vector(text: str) -> Array | None:
+    """Return the vector that is written as `[1.5, 2.0]`, or as NumPy prints it; or None."""
+    if text[:1] + text[-1:] == "[]":
+        with suppress(ValueError):
+            parts = text[1:-1].replace(",", " ").split()
+            return np.array(["nan" if part in ("null", "None") else part for part in parts], float)
+    return None
 
 
 def vectors(cells: pd.Series, length: int | None = None) -> Array:
     """Read cells as rows of this length, or else of the most common one."""
-    held = cells.to_numpy(object)
+    held = np.fromiter(map(_as_vector, cells.to_numpy(object)), object, len(cells))
     rows = np.flatnonzero(~pd.isna(held))
     sizes = np.array([_length(cell) for cell in held[rows]], int)
     if length is None:
         length = int(np.bincount(sizes[sizes > 0], minlength=1).argmax())
     for row, size in zip(rows[sizes != length], sizes[sizes != length], strict=True):
         found = f"a vector of length {size}" if size >= 0 else repr(held[row])[:40]
-        raise ValueError(
-            f"{_place(cells.name, row)} holds {found}, not a vector of length {length}."
-        )
+        problem = f"holds {found}, not a vector of length {length}"
+        raise CellError(cells.name, row_name(cells.index, row), problem)
     values = np.full((len(held), length), np.nan)
     for row in rows:
         try:
@@ -126,24 +156,24 @@ def vectors(cells: pd.Series, length: int | None = None) -> Array:
                 raise ValueError("Complex data not supported")
             values[row] = held[row]
         except (TypeError, ValueError, OverflowError) as error:
-            raise ValueError(
-                f"{_place(cells.name, row)} is not a vector of numbers ({error}). Convert the "
-                "column, or give it the role 'ignore'."
-            ) from None
-    check_size(values, [cells.name] * length)
+            problem = f"is not a vector of numbers ({error}). Convert the column, or ignore it"
+            raise CellError(cells.name, row_name(cells.index, row), problem) from None
+    check_size(values, [cells.name] * length, cells.index)
     return values
 
 
-def check_size(values: Array, names: Sequence[Hashable], first_row: int = 0) -> None:
-    """Refuse infinite and huge numbers. NaN passes."""
+def check_size(
+    values: Array, names: Sequence[Hashable], index: pd.Index | None, first_row: int = 0
+) -> float:
+    """Refuse infinite and huge numbers, and return the largest size. NaN passes."""
     low, high = (float(f.reduce(values, axis=None, initial=0)) for f in (np.fmin, np.fmax))
     if max(-low, high) > LARGEST:
         row, column = np.argwhere(np.abs(values, dtype=float) > LARGEST)[0]
         value = values[row, column]
         found = "infinity" if np.isinf(value) else f"{value:g}, which is too large (beyond 1e100)"
-        raise ValueError(
-            f"{_place(names[column], first_row + row)} holds {found}. Correct or empty the cell."
-        )
+        problem = f"holds {found}. Correct or empty it"
+        raise CellError(names[column], row_name(index, first_row + row), problem)
+    return max(-low, high)
 
 
 def medians(ordered: Array) -> tuple[Array, Array]:
@@ -153,20 +183,13 @@ def medians(ordered: Array) -> tuple[Array, Array]:
     return np.where(counts, middle.mean(axis=1, dtype=float), 0.0), counts
 
 
-def _place(name: Hashable, row: Any) -> str:
-    return f"X at row {row}, column {name.item() if isinstance(name, np.generic) else name!r}"
+def _place(cells: pd.Series, row: Any) -> str:
+    name = cells.name.item() if isinstance(cells.name, np.generic) else cells.name
+    return f"The cell at row {row_name(cells.index, row)}, column {name!r}"
 
 
-def _text(value: Any) -> str:
-    return as_text(value.decode(errors="replace") if isinstance(value, bytes) else value)
-
-
-def _number(text: str) -> float:
-    return float({"true": "1", "false": "0"}.get(text.lower(), text))
-
-
-def _typed_numbers(cells: pd.Series) -> Array | None:
-    """Convert without going through text, where the cells' types allow it."""
+def typed_numbers(cells: pd.Series) -> Array | None:
+    """Return numbers, and durations in seconds, if the cells' types allow it; or else None."""
     if not holds_numbers(cells):
         return None
     if cells.dtype == object:
@@ -183,19 +206,12 @@ def _typed_numbers(cells: pd.Series) -> Array | None:
         return None
 
 
-def _days(dates: Any) -> Array:
-    """Convert pandas' dates, in one unit for all, so that a date gives one float however typed."""
-    naive = (dates if dates.tz is None else dates.tz_convert(None)).to_numpy()
-    return (naive.astype("datetime64[us]") - _EPOCH) / _DAY
-
-
-def _spread(parsed: Array, read: Words, name: Hashable, kind: str) -> Array:
-    """Give each cell the value of its text, and refuse text that should have had one."""
-    for code in np.isnan(parsed).nonzero()[0].tolist():
-        if (text := read.texts[code]).lower() not in NO_VALUE:
-            place = _place(name, np.argmax(read.codes == code))
-            raise ValueError(f"{place} holds {text[:40]!r}, which is not {kind}.")
-    return parsed[read.codes]
+def _as_vector(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    if (text := cell.strip()).lower() in NO_VALUE:
+        return None
+    return text if (vector := parse_vector(text)) is None else vector
 
 
 def _length(cell: Any) -> int:

@@ -12,10 +12,10 @@ from sklearn.utils.validation import validate_data
 
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned
-from mtml.core.inputs import column_names, count_rows, split_task_column, with_readable_names
+from mtml.core.inputs import column_names, split_task_column, with_readable_names
 from mtml.core.options import MOST, RULES, refuse_endless
 from mtml.core.state import Stored, require_fitted
-from mtml.core.tasks import encode, look_up
+from mtml.core.tasks import look_up, require_task
 from mtml.core.text import quote
 from mtml.exceptions import UnknownTaskError
 
@@ -146,10 +146,7 @@ class TaskEstimator(Stored):
                 raise ValueError(f"X has columns {quote(names)}; expected {quote(fitted)}.")
             return X
         X, tasks = self._split_tasks(X, None, reset=False)
-        if tasks is not None and set(found := encode(tasks, "tasks", count_rows(X))[0]) != {task}:
-            raise ValueError(
-                f"Adding task {quote([task])}, but the task column holds {quote(found)}."
-            )
+        require_task(tasks, task)
         return X
 
     def _task_codes(self, tasks: Any, n_rows: int) -> Array:

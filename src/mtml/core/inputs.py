@@ -1,6 +1,6 @@
 """Read a user's table: take out the task column and check the features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from threading import RLock
 from typing import Any
@@ -25,15 +25,52 @@ def column_names(X: Table) -> list[Any] | None:
     if nw.dependencies.is_pandas_dataframe(X):
         return list(X.columns.tolist())
     if nw.dependencies.is_pyarrow_table(X):  # its `columns` are its data
-        index = (X.schema.pandas_metadata or {}).get("index_columns", [])
-        return [name for name in X.column_names if name not in index]
+        return [name for name in X.column_names if not name.startswith("__index_level_")]
+    if _is_mapping(X):
+        return list(X)
+    if isinstance(X, list | tuple) and len(X) and all(map(_is_mapping, X)):
+        return list({name: None for row in X for name in row})
     is_frame = hasattr(X, "columns") and nw.dependencies.is_into_dataframe(X)
     return list(X.columns) if is_frame else None
 
 
-def _without_arrow(X: Table) -> Table:
-    """Return a pyarrow Table as the pandas frame that it stands for, and any other as it is."""
-    return X.to_pandas(split_blocks=True) if nw.dependencies.is_pyarrow_table(X) else X
+def as_frame(X: Table) -> Table:
+    """Return an Arrow table, a dict of columns or of one row's cells, or dicts, as a pandas frame.
+
+    Any other table is returned as it is.
+    """
+    if nw.dependencies.is_pyarrow_table(X):
+        # A named index of pandas' is a column like any other, as it is to Arrow and polars.
+        X = X.select(column_names(X)).replace_schema_metadata()
+        return X.to_pandas(date_as_object=False, integer_object_nulls=True, split_blocks=True)
+    if not isinstance(X, Mapping | list | tuple) or column_names(X) is None:
+        return X
+    import pandas as pd  # slow to import
+
+    if isinstance(X, Mapping) and all(np.ndim(cells) for cells in X.values()):
+        return pd.DataFrame(dict(X))
+    return pd.DataFrame([X] if isinstance(X, Mapping) else list(X))
+
+
+def _is_mapping(X: Table) -> bool:
+    return isinstance(X, Mapping) and not sparse.issparse(X)
+
+
+def check_order(X: Table, **vectors: Any) -> None:
+    """Refuse a pandas Series that has a frame's rows in another order.
+
+    Matching by index is no safer than by position: a Series may have been made from bare values.
+    """
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return
+    for name, values in vectors.items():
+        if not nw.dependencies.is_pandas_like_series(values) or values.index.equals(X.index):
+            continue
+        if len(values) == len(X) and set(values.index) == set(X.index):
+            raise ValueError(
+                f"{name} has the index of X in another order, so their rows may not match. Pass "
+                f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() by position."
+            )
 
 
 def with_readable_names(X: Table) -> Table:
@@ -50,6 +87,7 @@ def with_readable_names(X: Table) -> Table:
 
 def count_rows(X: Table) -> int:
     """Return the number of rows of any table."""
+    X = as_frame(X) if isinstance(X, Mapping) else X
     if hasattr(X, "shape") and len(X.shape):
         return int(X.shape[0])
     return len(X if hasattr(X, "__len__") else np.asarray(X))
@@ -58,16 +96,22 @@ def count_rows(X: Table) -> int:
 def take_rows(X: Table, rows: Array) -> Table:
     """Return some rows of any table, as the same kind of table."""
     if column_names(X) is not None:
-        return nw.from_native(X, eager_only=True)[rows].to_native()
-    return (sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X))[rows]
+        return nw.from_native(as_frame(X) if isinstance(X, Mapping | list) else X, eager_only=True)[
+            rows
+        ].to_native()
+    return (sparse.csr_array(X) if sparse.issparse(X) else _as_array(X))[rows]
+
+
+def _as_array(X: Table) -> Array:
+    return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
 
 
 def split_task_column(X: Table, column: str | int) -> tuple[Table, Any]:
     """Return `X` without its task column, and that column. An integer is a position."""
-    X = _without_arrow(X)
+    X = as_frame(X)
     names = column_names(X)
     if names is None and not sparse.issparse(X):
-        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+        X = _as_array(X)
     if len(X.shape) != 2:
         raise ValueError(f"Expected a 2D table with the task column in it; got shape {X.shape}.")
     position = task_position(column, names, X.shape[1])
@@ -101,7 +145,7 @@ def task_position(column: str | int, names: list[Any] | None, n_columns: int) ->
 
 def read_features(X: Table, name: str = "X") -> Matrix:
     """Return finite float32 or float64 features, dense or CSR. `X` itself is never changed."""
-    features = X if _is_plain(X) else _as_matrix(X := _without_arrow(X), name)
+    features = X if _is_plain(X) else _as_matrix(X := as_frame(X), name)
     _refuse_unusable_values(features, name, X)
     return features
 

@@ -1,8 +1,11 @@
 """Turn labels and task names of any hashable type into integer codes."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import date
 from numbers import Integral, Real
 from typing import Any
+from unicodedata import normalize
 from weakref import finalize
 
 import narwhals as nw
@@ -16,6 +19,8 @@ from mtml.exceptions import MissingTasksError, UnknownTaskError
 SHARED = -1  # the code of a task that was not seen at fit, and so gets the shared metric
 _LONGEST_PADDED = 64  # characters; NumPy pads every text in an array to the longest
 _FEW_ROWS = 64
+_WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
+_MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00$")
 _INDEXES: dict[int, dict[Hashable, int]] = {}
 
 
@@ -74,9 +79,95 @@ def _unrounded(vector: Array, values: Any) -> Array:
     return vector
 
 
+def name_key(value: Any) -> Hashable:
+    """Return what a name has in common however it is typed: 1, 1.0, "1" and " 1.0" are one."""
+    if isinstance(value, str | Real | np.bool_ | date):
+        text = normalize("NFC", str(value).strip())
+        if isinstance(value, float | np.floating) and value.is_integer():
+            return str(int(value))
+        if whole := _WHOLE.fullmatch(text):
+            return whole[1]
+        return (
+            text.title() if text in ("true", "false", "TRUE", "FALSE") else _MIDNIGHT.sub("", text)
+        )
+    return value if isinstance(value, Hashable) else repr(value)
+
+
+def match_names(
+    known: Iterable[Any], names: Iterable[Any], keys: Sequence[Callable[[Any], Hashable]]
+) -> Array:
+    """Return the index of the one known name that shares a key with each name, or else -1."""
+    known, names = list(known), list(names)
+    found = np.full(len(names), SHARED, np.intp)
+    for key in keys:
+        if not len(left := np.flatnonzero(found == SHARED)):
+            break
+        index: dict[Hashable, int] = {}
+        for code, shared in enumerate(map(key, known)):
+            index[shared] = SHARED if shared in index else code
+        found[left] = [index.get(key(names[i]), SHARED) for i in left]
+    return found
+
+
+def as_known(values: Array, known: Array, key: Callable[[Any], Hashable] = name_key) -> Array:
+    """Return labels spelled and typed as the known ones are. A missing one stays so."""
+    distinct = [value for value in dict.fromkeys(values.tolist()) if not is_missing(value)]
+    names, codes = known.tolist(), codes_in(known, distinct, key)
+    whole = bool(names) and all(_WHOLE.fullmatch(str(name)) for name in names)
+    spelled = {}
+    for value, code in zip(distinct, codes, strict=True):
+        if code != SHARED:
+            spelled[value] = names[code]
+        elif whole and re.fullmatch(r"0|-?[1-9][0-9]*", text := str(name_key(value))):
+            spelled[value] = text if isinstance(names[0], str) else int(text)
+    if all(old == new for old, new in spelled.items()):
+        return values
+    return as_vector([spelled.get(value, value) for value in values.tolist()], "y", len(values))
+
+
+def comparable_ids(held: Array, ids: Array) -> tuple[Array, Array]:
+    """Return ids such that "1" equals 1. Nothing else is merged, so "01" and "1.0" are others."""
+    kinds = {isinstance(it, str) for values in (held, ids) for it in _some(values)}
+    if len(kinds) < 2:
+        return held, ids
+    held, ids = (
+        np.fromiter((name_key(it) if isinstance(it, Real) else it for it in part.tolist()), object)
+        for part in (held, ids)
+    )
+    return held, ids
+
+
+def _some(values: Array) -> Array:
+    """Return enough of an array to show the types in it."""
+    return values if values.dtype == object else values[:1]
+
+
 def encode(values: Any, name: str, n_rows: int) -> tuple[Array, Array]:
-    """Return the distinct values, sorted where they can be, and each row's index into them."""
-    vector = as_vector(values, name, n_rows)
+    """Return the distinct values, sorted where they can be, and each row's index into them.
+
+    Values with one `name_key` are one. Tasks that are numbers as text are sorted as numbers.
+    """
+    distinct, codes = _encode_as_typed(as_vector(values, name, n_rows), name)
+    if distinct.dtype.kind not in "biuUS":
+        _refuse_missing_and_continuous(distinct, codes, name)
+    if distinct.dtype.kind not in "OU":
+        return distinct, codes
+    names = distinct.tolist()
+    keys = [name_key(value) for value in names]
+    if len(set(keys)) < len(keys):
+        usual: dict[Hashable, Any] = {}
+        for i in np.lexsort(np.array([-np.bincount(codes), [type(it) is str for it in names]])):
+            usual.setdefault(keys[i], names[i])
+        distinct, places = encode([usual[key] for key in keys], name, len(keys))
+        return distinct, places[codes]
+    if name == "tasks" and all(isinstance(key, str) and _WHOLE.fullmatch(key) for key in keys):
+        order = np.argsort(np.array(keys, float), kind="stable")
+        return distinct[order], np.argsort(order)[codes]
+    return distinct, codes
+
+
+def _encode_as_typed(vector: Array, name: str) -> tuple[Array, Array]:
+    n_rows = len(vector)
     if vector.dtype == object:
         distinct, codes = _encode_objects(vector, name)
     else:
@@ -84,8 +175,6 @@ def encode(values: Any, name: str, n_rows: int) -> tuple[Array, Array]:
         starts = np.flatnonzero(np.concatenate([[True], vector[1:] != vector[:-1]])[:n_rows])
         distinct, codes = np.unique(vector[starts], return_inverse=True)
         codes = np.repeat(codes, np.diff(starts, append=n_rows))
-    if distinct.dtype.kind not in "biuUS":
-        _refuse_missing_and_continuous(distinct, codes, name)
     return distinct, codes
 
 
@@ -141,6 +230,7 @@ def _refuse_missing_and_continuous(distinct: Array, codes: Array, name: str) -> 
 def accuracy(y: Any, predicted: Array, classes: Array, sample_weight: Any) -> float:
     """Return the share of labels, of any hashable type, that were predicted."""
     labels, codes = encode(y, "y", len(predicted))
+    labels = as_known(labels, classes)
     if len({isinstance(label[0], str) for label in (labels, classes)}) > 1 and all(
         len(set(map(type, values))) == 1 for values in (labels, classes)
     ):
@@ -148,10 +238,23 @@ def accuracy(y: Any, predicted: Array, classes: Array, sample_weight: Any) -> fl
     return float(np.average(labels[codes] == predicted, weights=sample_weight))
 
 
-def codes_in(known: Array, names: Array) -> Array:
-    """Return the index of each name among `known`, or `SHARED` where it is not there."""
-    index = {name: code for code, name in enumerate(known)}
-    return np.array([index.get(name, SHARED) for name in names], np.intp)
+def codes_in(
+    known: Array, names: Iterable[Any], key: Callable[[Any], Hashable] = name_key
+) -> Array:
+    """Return the index of each name among `known`, however it is typed, or else `SHARED`."""
+    names, index = list(names), {name: code for code, name in enumerate(known)}
+    found = np.array([index.get(name, SHARED) for name in names], np.intp)
+    if len(left := np.flatnonzero(found == SHARED)):
+        found[left] = match_names(known.tolist(), [names[i] for i in left], [name_key, key])
+    # A program that took 007 for a number has dropped its zeros. As text, 7 is another name.
+    if numbers := [i for i in left if found[i] == SHARED and isinstance(names[i], Real)]:
+        found[numbers] = match_names(known.tolist(), [names[i] for i in numbers], [_without_zeros])
+    return found
+
+
+def _without_zeros(name: Any) -> Hashable:
+    key = name_key(name)
+    return int(key) if isinstance(key, str) and len(key) < 40 and key.isdecimal() else key
 
 
 def present_codes(codes: Array) -> list[int]:
@@ -164,10 +267,17 @@ def present_codes(codes: Array) -> list[int]:
 def with_name(known: Array, task: Hashable) -> Array:
     """Return the names of tasks with a new one at the end."""
     encode([task], "task", 1)
-    if task in set(known):
+    if name_key(task) in set(map(name_key, known.tolist())) or task in set(known):
         raise ValueError(f"The model already has task {quote([task])}; refit to change it.")
     plain = task.item() if isinstance(task, np.generic) else task
     return as_vector([*known.tolist(), plain], "tasks", len(known) + 1)
+
+
+def require_task(tasks: Any, task: Hashable) -> None:
+    """Refuse a task column, if there is one, that holds any task but the one being added."""
+    found = [] if tasks is None else encode(tasks, "tasks", len(tasks))[0].tolist()
+    if any(name_key(name) != name_key(task) and name != task for name in found):
+        raise ValueError(f"Adding task {quote([task])}, but the task column holds {quote(found)}.")
 
 
 def read_tasks(tasks: Any, n_rows: int) -> tuple[Array, Array]:
@@ -195,7 +305,7 @@ def look_up(known: Array, tasks: Any, n_rows: int, handle_unknown: str) -> Array
             )
         return np.zeros(n_rows, np.intp)
     index = _index_of(known)
-    one = _is_one_task(tasks, index)
+    one = is_one_task(tasks, known)
     given = [tasks] if one else as_vector(tasks, "tasks", n_rows)
     if len(given) <= _FEW_ROWS:
         try:  # known names are valid, and a few are not worth sorting
@@ -203,14 +313,20 @@ def look_up(known: Array, tasks: Any, n_rows: int, handle_unknown: str) -> Array
             return found.repeat(n_rows) if one else found
         except (KeyError, TypeError):
             pass
-    asked, codes = encode(given, "tasks", len(given))
-    found = np.array([index.get(task, SHARED) for task in asked], np.intp)
+    asked, codes = _encode_as_typed(as_vector(given, "tasks", len(given)), "tasks")
+    if asked.dtype.kind not in "biuUS":
+        # A row with no task is no known task's, and may have what they share.
+        blank = np.array([handle_unknown == "shared" and is_missing(task) for task in asked])
+        _refuse_missing_and_continuous(np.where(blank, np.array("", object), asked), codes, "tasks")
+    found = codes_in(known, asked)
     if handle_unknown == "error" and (found == SHARED).any():
-        raise UnknownTaskError(
+        error = UnknownTaskError(
             f"Unknown task {quote(asked[found == SHARED])}: the model was not fitted on it. "
             'Set handle_unknown="shared" on the outermost model to give them the shared metric. '
             "In cross-validation, TaskStratifiedKFold puts every task in every fold."
         )
+        error.tasks = tuple(asked[found == SHARED].tolist())
+        raise error
     return found.repeat(n_rows) if one else found[codes]
 
 
@@ -222,9 +338,10 @@ def _index_of(known: Array) -> dict[Hashable, int]:
     return index
 
 
-def _is_one_task(tasks: Any, index: dict[Hashable, int]) -> bool:
+def is_one_task(tasks: Any, known: Array) -> bool:
+    """Say whether `tasks` names one task for all rows."""
     if isinstance(tasks, tuple):
-        return tasks in index
+        return tasks in _index_of(known)
     return isinstance(tasks, str | bytes) or not (
         hasattr(tasks, "__len__") or (hasattr(tasks, "__array__") and not np.isscalar(tasks))
     )

@@ -3,11 +3,15 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
-from mtml.columns.encoder import TableEncoder, encoded_table, without_column
+from mtml.columns.checks.findings import report
+from mtml.columns.checks.table import check_rows
+from mtml.columns.encoded import encoded_table, has_tasks, is_raw, kept_table, without_tasks
+from mtml.columns.encoder import TableEncoder
+from mtml.columns.rows import read_more, read_training, with_notes
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import labels_are_shared
@@ -18,10 +22,10 @@ from mtml.core.estimator import (
     last_step,
     option,
 )
-from mtml.core.inputs import column_names
+from mtml.core.inputs import check_order, column_names, count_rows, read_features
 from mtml.core.options import Seed, make_generator, set_everywhere
 from mtml.core.state import require_fitted
-from mtml.core.tasks import SHARED, as_vector
+from mtml.core.tasks import SHARED, as_vector, encode, is_one_task
 from mtml.exceptions import UninformativeTaskWarning, UnknownTaskError, warn
 from mtml.learners.base import Learner, train
 from mtml.learners.boost.learner import MultitaskBoostMetric
@@ -48,7 +52,8 @@ document_search = fill_docstring(
     encoder="""
     encoder : TableEncoder, default=None
         Turns the columns of a data frame into numbers first. The model then takes rows either
-        raw or already encoded, and `feature_names_in_` lists the encoded columns.
+        raw or already encoded, checks them as the automatic models do, and `feature_names_in_`
+        lists the encoded columns.
     """,
     attributes=TASK_ATTRIBUTES.rstrip()
     + """
@@ -62,6 +67,8 @@ document_search = fill_docstring(
     n_rows_seen_ : int
         The rows that were ever given, and so the position of the next.
     encoder_ : TableEncoder or None
+    notes_ : list of str
+        What the encoder did with each column, and which rows were left out.
     """,
 )
 
@@ -97,6 +104,8 @@ class NeighborSearch(RowSearch):
         self._index, self.tasks_ = index, index.tasks
         self.n_neighbors_, self.borrows_ = index.n_neighbors, index.borrows
         self._prepared_by = self._preparation()
+        self.notes_ = [] if self.encoder_ is None else self.encoder_.notes_
+        self._learn_ranges()
         if index.classes is not None:
             self.classes_ = index.classes
 
@@ -112,12 +121,24 @@ class NeighborSearch(RowSearch):
 
     def _fit_rows(self, X: Table, y: Any, tasks: Any, ids: Any, **extras: Any) -> NeighborIndex:
         """Fit the encoder and the metric, and return the index of the rows."""
-        self.encoder_, self._columns = None, None
+        self.encoder_, self._columns, rows = None, None, None
+        check_order(X, y=y, tasks=tasks, ids=ids, groups=extras.get("groups"))
         if self.encoder is not None and (names := column_names(X)) is not None:
             stated = self.encoder.columns or {}
             # Rows may come already encoded, as they may in a query.
             if all(name in names for name, role in stated.items() if isinstance(role, list)):
-                self.encoder_ = clone(self.encoder).fit(without_column(X, self.task_column))
+                table, owners = without_tasks(X, self.task_column, tasks)
+                self.encoder_, rows = read_training(
+                    self.encoder, table, y, tasks=owners, ids=ids, groups=extras.get("groups")
+                )
+                if "comparisons" in extras and len(rows.positions) < rows.n_given:
+                    raise ValueError(
+                        "Pairs and triplets name rows by position, so no row can be left out, but: "
+                        + " ".join(rows.notes)
+                    )
+                (X, tasks), y, ids = kept_table(X, self.task_column, rows), rows.y, rows.ids
+                extras |= {} if rows.groups is None else {"groups": rows.groups}
+        y = as_vector(y, "y", count_rows(X)) if is_classifier(self) else y
         X, tasks = self._split_tasks(self._encoded(X), tasks, reset=True)
         self.metric_ = self._default_metric() if self.metric is None else clone(self.metric)
         learner = self._learner
@@ -133,11 +154,41 @@ class NeighborSearch(RowSearch):
         problem, metrics = self._train(learner, X, y, tasks, **extras)
         agree, choice = self._choose(problem, labelled=y is not None)
         codes = problem.tasks[np.argsort(problem.rows)]
+        classes, labels = encode(y, "y", len(y)) if is_classifier(self) else (None, None)
+        if rows is not None:
+            report(check_rows(self.encoder_, rows))
+        some = rows is not None and len(codes) < rows.n_given
         return NeighborIndex(
-            problem.X.copy(), problem.names, codes, *choice, agree,
+            problem.X.copy(),
+            problem.names,
+            codes,
+            *choice,
+            agree,
+            classes=classes,
+            labels=labels,
             ids=None if ids is None else as_vector(ids, "ids", len(codes)).copy(),
-            metrics=metrics, isolated=not self.borrow_neighbors,
-        )  # fmt: skip
+            metrics=metrics,
+            positions=rows.positions if rows and some else None,
+            n_given=rows.n_given if rows else 0,
+            isolated=not self.borrow_neighbors,
+        )
+
+    def _read_added(self, X: Table, y: Any, tasks: Any, ids: Any) -> tuple[Any, ...]:
+        """Return X, y, tasks and ids for those of more rows that count, and their positions."""
+        if not is_raw(self.encoder_, X):
+            check_order(X, y=y, tasks=tasks, ids=ids)
+            return X, y, tasks, ids, np.arange(count_rows(X))
+        column = self.task_column if has_tasks(self.encoder_, X, self.task_column) else None
+        table, owners = without_tasks(X, column, tasks)
+        one = owners is None or is_one_task(owners, self.tasks_)
+        labels, classes = y if is_classifier(self) else None, self._index.classes
+        rows = read_more(
+            self.encoder_, table, labels, classes=classes, tasks=None if one else owners, ids=ids
+        )
+        self.encoder_ = with_notes(self.encoder_, rows)
+        self._check_ranges(rows.features, np.full(len(rows.features), SHARED))
+        X, owners = kept_table(X, column, rows)
+        return X, rows.y, tasks if one else owners, rows.ids, rows.positions
 
     def _train(
         self, learner: Learner, X: Table, y: Any, tasks: Any, **extras: Any
@@ -180,8 +231,10 @@ class NeighborSearch(RowSearch):
     def _read_queries(self, X: Table, tasks: Any) -> tuple[Matrix, Array]:
         require_fitted(self)
         X, tasks = self._split_tasks(self._encoded(X), tasks, reset=False)
-        X = self._read_features(self._preprocess(X))
+        encoded, X = X, self._read_features(self._preprocess(X))
         codes = self._task_codes(tasks, X.shape[0])
+        if self._ranges is not None:
+            self._check_ranges(read_features(encoded), codes)
         if self.handle_unknown != "error" and (codes == SHARED).any():
             self._check_lending("A row's task was not seen at fit")
         return X, codes

@@ -8,9 +8,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 
+from mtml.columns.checks.findings import report
+from mtml.columns.checks.table import check_predictions
 from mtml.columns.encoder import TableEncoder
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.compute.partitions import is_partitioned, map_partitions
+from mtml.compute.rows import scramble
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import agreement
 from mtml.constraints.targets import Classes
@@ -18,7 +21,7 @@ from mtml.core.inputs import count_rows
 from mtml.core.options import Seed
 from mtml.core.snapshots import atomic_update, on_snapshot
 from mtml.core.state import require_fitted, with_options
-from mtml.core.tasks import SHARED, accuracy, as_vector, encode, present_codes
+from mtml.core.tasks import SHARED, accuracy, as_vector, present_codes
 from mtml.core.text import quote
 from mtml.exceptions import DataWarning, warn
 from mtml.learners.base import Learner
@@ -30,7 +33,7 @@ from mtml.neighbors.searcher import Neighborhood
 from mtml.neighbors.updates import UpdatableSearch
 from mtml.neighbors.votes import Poll, Voters
 
-_FEWEST_VOTERS = 10
+_FEWEST_VOTERS, _CHECKED_ROWS = 10, 2000
 
 
 class VotingClassifier(ClassifierMixin, UpdatableSearch):
@@ -75,10 +78,11 @@ class VotingClassifier(ClassifierMixin, UpdatableSearch):
         with self._fitting():
             if y is None:
                 raise ValueError("A classifier requires y to be passed, but the target y is None.")
-            y = as_vector(y, "y", count_rows(X))
-            index = self._fit_rows(X, y, tasks, ids, groups=groups, descriptors=task_descriptors)
-            classes, labels = encode(y, "y", len(y))
-            self._keep(replace(index, classes=classes, labels=labels))
+            self._keep(
+                self._fit_rows(X, y, tasks, ids, groups=groups, descriptors=task_descriptors)
+            )
+            if self.encoder_ is not None:
+                self._check_votes()
         return self
 
     @on_snapshot
@@ -177,6 +181,14 @@ class VotingClassifier(ClassifierMixin, UpdatableSearch):
             return self.weights
         return "tapered" if self.n_neighbors == "auto" else "uniform"
 
+    def _check_votes(self) -> None:
+        """Warn of a class that never wins, even though each row votes for itself."""
+        index = self._index
+        rows = np.argsort(scramble(np.arange(len(index.codes))))[:_CHECKED_ROWS]
+        winners = np.zeros(len(rows), int)
+        self._vote(index.X[rows], index.codes[rows], lambda i, _, won, __: winners.put(i, won))
+        report(check_predictions(index.row_targets()[rows], self.classes_[winners]))
+
     def _vote(
         self, X: Matrix, codes: Array, write: Callable[[Array, Poll, Array, Array], None]
     ) -> dict[int, int]:
@@ -274,6 +286,7 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
                 return self
             if X is None:
                 raise ValueError("add_task got y without X.")
+            X, y, _, ids, _ = self._read_added(X, y, None, ids)
             y = as_vector(y, "y", count_rows(X))
             index, borrows = self._add_task(X, y, task, descriptor, ids), self._usually_borrows()
             assert index.labels is not None

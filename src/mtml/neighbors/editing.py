@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix
-from mtml.core.tasks import as_vector, encode
+from mtml.core.tasks import as_known, as_vector, comparable_ids, encode
 from mtml.core.text import quote
 
 
@@ -25,7 +25,7 @@ def joined(old: Array, new: Array) -> Array:
 
 def merged_classes(classes: Array, labels: Array, y: Array) -> tuple[Array, Array]:
     """Return the classes, the same array if `y` brings none, and the codes of all rows."""
-    names, codes = encode(y, "y", len(y))
+    names, codes = encode(as_known(y, classes), "y", len(y))
     known = {label: code for code, label in enumerate(classes.tolist())}  # 1.0 is the class 1
     places = np.array([known.setdefault(name, len(known)) for name in names.tolist()])
     labels = np.append(labels, places[codes])
@@ -56,6 +56,7 @@ def named(
     else:
         codes = np.broadcast_to(codes, len(ids))
         rows, where = np.flatnonzero(np.isin(owners, codes)), " in task {}"
+    held, ids = comparable_ids(held, ids)
     if held.dtype.kind == ids.dtype.kind != "O":
         rows = rows[np.isin(held[rows], ids)]
     wanted = dict.fromkeys(zip(codes.tolist(), ids.tolist(), strict=True))

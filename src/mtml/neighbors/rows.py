@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from mtml.columns.checks.findings import report
+from mtml.columns.checks.ranges import Ranges
+from mtml.columns.encoder import number_columns
+from mtml.columns.rows import spell_tasks
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.core.estimator import TaskEstimator, last_step
 from mtml.core.options import COUNT
@@ -39,6 +43,7 @@ class RowSearch(TaskEstimator):
     metric_: Any
     encoder_: Any
     _index: NeighborIndex
+    _ranges: Ranges | None = None
 
     @property
     def rows_(self) -> TrainingRows:
@@ -207,13 +212,31 @@ class RowSearch(TaskEstimator):
             return
         warn(f"{who} has no rows to search, so it gets no results.", UninformativeTaskWarning)
 
+    def _learn_ranges(self) -> None:
+        """Find the ranges of the fit's rows, so that one added in other units hides nothing."""
+        index, self._ranges = self._index, None
+        first = index.row_positions() < index.n_first
+        X = index.X if first.all() or first.sum() < len(first) / 10 else index.X[first]
+        if self.encoder_ is not None and (encoded := encoded_rows(self, X)) is not None:
+            self._ranges = Ranges(encoded, number_columns(self.encoder_))
+
+    def _check_ranges(self, features: Array, codes: Array) -> None:
+        """Warn of encoded rows that lie far outside the training rows."""
+        if self._ranges is not None:
+            report(self._ranges.check(features, codes, self.tasks_))
+
+    def _task_codes(self, tasks: Any, n_rows: int) -> Array:
+        return super()._task_codes(spell_tasks(self.encoder_, tasks, self.tasks_), n_rows)
+
     def _known_codes(self, tasks: Any, n_rows: int, advice: str = "") -> Array:
         """Return the codes of the tasks of an update, which must all exist."""
+        tasks = spell_tasks(self.encoder_, tasks, self.tasks_)
         try:
             return look_up(self.tasks_, tasks, n_rows, "error")
         except UnknownTaskError as error:
-            unknown = str(error).partition(" Set handle_unknown")[0]
-            raise UnknownTaskError(f"{unknown} It has {quote(self.tasks_)}.{advice}") from None
+            unknown = f"Unknown task {quote(error.tasks)}: the model was not fitted on it."
+            error.args = (f"{unknown} It has {quote(self.tasks_)}.{advice}",)
+            raise
 
     def _count(self, task: int) -> int:
         return int(

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from mtml.columns.encoder import without_unused_levels
 from mtml.compute.arrays import Array, Table
 from mtml.core.estimator import forget_name, with_columns_renamed
+from mtml.core.inputs import count_rows
 from mtml.core.snapshots import atomic_update
 from mtml.core.state import require_fitted
 from mtml.core.tasks import as_vector, with_name
@@ -56,13 +57,15 @@ class UpdatableSearch(NeighborSearch):
         require_fitted(self)
         if y is None and self._index.classes is not None:
             raise ValueError("A classifier's rows need labels: give y.")
+        n_given = self._index.n_given + count_rows(X)
+        X, y, tasks, ids, positions = self._read_added(X, y, tasks, ids)
         X, tasks = self._split_tasks(self._encoded(X), tasks, reset=False)
         X = self._read_features(self._preprocess(X))
         old, size = self._index, X.shape[0]
         codes = self._known_codes(tasks, size, " Use add_task for a new task.")
         ids = None if ids is None else as_vector(ids, "ids", size)
-        replaced = old.rows_replaced(ids, codes, old.n_given + np.arange(size), replace)
-        index = old.with_rows(X, codes, y, ids)
+        replaced = old.rows_replaced(ids, codes, old.n_given + positions, replace)
+        index = old.with_rows(X, codes, y, ids, old.n_given + positions, n_given)
         self._publish(index.without_rows(replaced) if len(replaced) else index, replaced)
         return self
 

@@ -11,7 +11,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils.validation import check_is_fitted
 
 from mtml.columns.encoder import inputs
-from mtml.columns.wording import report
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
 from mtml.compute.partitions import is_partitioned, map_partitions
@@ -289,7 +288,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
                 self._check_lending("A row's task was not seen at fit")
             self._warn_of_no_rows(unanswered)
         if self._checks:
-            report(self._ranges.check(features, codes, self.tasks_))
+            self._check_ranges(features, codes)
         return model, answered, model.batches(features, gaps, codes, answered=answered)
 
     def _answered(self, model: Ensemble, codes: Array) -> Array:

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from mtml.columns.findings import Finding, check_predictions
+from mtml.columns.checks.findings import Finding
+from mtml.columns.checks.table import check_predictions
 from mtml.compute.arrays import Array, Table, thinned
 from mtml.core.options import SHARE
 from mtml.core.snapshots import on_snapshot
@@ -135,7 +136,8 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         -------
         float
         """
-        return accuracy(y, np.asarray(self.predict(X, tasks=tasks)), self.classes_, sample_weight)
+        rows, predicted = self._read_scored(X, y, tasks, sample_weight)
+        return accuracy(rows.y, predicted, self.classes_, rows.weights)
 
     def _answer_type(self, method: str, min_confidence: float) -> tuple[list[Any] | None, Any]:
         if method == "predict_proba":

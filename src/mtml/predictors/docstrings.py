@@ -10,6 +10,9 @@ document_predictor = fill_docstring(
     missing_codes : list or mapping, default=None
         Numbers or words that stand for an empty cell of X, in `fit` and in prediction: `[-9999]`
         in every column, or `{"q1": [98, 99]}` in some.
+    encoder : TableEncoder, default=None
+        Its options say how cells are read, as in `TableEncoder(decimal=",")`: those of X, and of
+        the targets, tasks and groups.
     metric : mtml learner, default=None
         A learner whose metric the model builds on, beside its own column weights; `metric_` is
         then its fitted copy. With `Euclidean()` nothing is learned about the columns.

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mtml.columns.encoder import TableEncoder, feature_layout, read
-from mtml.columns.findings import Finding, check_encoded
-from mtml.columns.wording import report
+from mtml.columns.checks.findings import Finding, report
+from mtml.columns.checks.table import check_rows
+from mtml.columns.encoder import TableEncoder, feature_layout
+from mtml.columns.rows import Rows
 from mtml.compute.arrays import Array, Table, thinned
 from mtml.compute.threads import thread_budget
 from mtml.constraints.checks import read_task_weights
@@ -24,7 +25,6 @@ from mtml.predictors.cases import Cases
 from mtml.predictors.confidence import Trust, Verdicts, learn_trust
 from mtml.predictors.ensemble import Ensemble
 from mtml.predictors.features import Features
-from mtml.predictors.inputs import Labelled, read_labelled
 from mtml.predictors.metric import exposed
 from mtml.predictors.repeats import find_subjects, join_units
 from mtml.predictors.solving import HeldOut
@@ -45,6 +45,7 @@ class TableFit(UpdatableEnsemble):
     task_column: str | int | None = None
     columns: Mapping[Hashable, Any] | None = None
     missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None = None
+    encoder: TableEncoder | None = None
     metric: Learner | None = None
     shared_labels: str | bool = "auto"
     borrow_neighbors: str | bool = "auto"
@@ -58,17 +59,11 @@ class TableFit(UpdatableEnsemble):
     def _fit_table(
         self, X: Table, y: Any, tasks: Any, ids: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
-        table, tasks = self._table(X, tasks, reset=True)
-        rows = read_labelled(y, sample_weight, len(table), type(self).__name__)
-        if len(rows.y) < 2:
-            raise ValueError("Only 1 sample has a target; at least two rows are needed.")
-        table = table if len(rows.y) == len(table) else table.iloc[rows.positions]
-        self.encoder_ = TableEncoder(columns=self.columns, missing_codes=self.missing_codes)
-        self.encoder_.fit(table)
-        features, gaps = read(self.encoder_, table)
-        index = self._with_targets(_index_of(features, rows, tasks, ids), rows.y)
+        rows = self._read_training(X, y, tasks, ids=ids, sample_weight=sample_weight, groups=groups)
+        table, features, gaps = rows.table, rows.features, rows.gaps
+        index = self._with_targets(_index_of(rows), rows.y)
         layout, shares = feature_layout(self.encoder_), self._shares(index)
-        weights, keys = self._weights(index, rows.weights), rows.group_keys(groups)
+        weights, keys = self._weights(index, rows.weights), rows.groups
         shared = rows.weights * weights[index.codes]
         found = [codes for _, codes in find_subjects(table, index.ids, index.codes)]
         subjects = reduce(join_units, found) if found else None
@@ -96,8 +91,7 @@ class TableFit(UpdatableEnsemble):
         self.n_unlabelled_ = rows.n_unlabelled
         self._restored()
         if self._checks:
-            y, tasks, numbers = index.row_targets(), index.tasks[index.codes], index.labels is None
-            report(check_encoded(self.encoder_, features, gaps, y, tasks, numbers=numbers))
+            report(check_rows(self.encoder_, rows))
             report(self._check_held_out(model, scores))
 
     def _with_targets(self, index: NeighborIndex, y: Array) -> NeighborIndex:
@@ -137,18 +131,17 @@ class TableFit(UpdatableEnsemble):
         return Verdicts(*np.ones((3, len(held_out.mean))))
 
 
-def _index_of(X: Array, rows: Labelled, tasks: Any, ids: Any) -> NeighborIndex:
+def _index_of(rows: Rows) -> NeighborIndex:
     """Return an index of the rows that count, as yet with no targets and no borrowing."""
-    names, codes = read_tasks(tasks, rows.n_given)
-    present, codes = np.unique(codes[rows.positions], return_inverse=True)
+    names, codes = read_tasks(rows.tasks, len(rows.y))
     return NeighborIndex(
-        X,
-        names[present],
+        rows.features,
+        names,
         codes,
-        n_neighbors=np.full(len(present), _LISTED),
-        borrows=np.zeros(len(present), bool),
+        n_neighbors=np.full(len(names), _LISTED),
+        borrows=np.zeros(len(names), bool),
         labels_agree=False,
-        ids=rows.take(ids, "ids"),
+        ids=None if rows.ids is None else rows.ids.copy(),
         positions=None if len(codes) == rows.n_given else rows.positions,
         n_given=rows.n_given,
     )

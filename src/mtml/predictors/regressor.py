@@ -8,18 +8,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from mtml.columns.ranges import Ranges
-from mtml.columns.wording import figure
 from mtml.compute.arrays import Array, Table
 from mtml.core.options import LEVEL, SHARE
 from mtml.core.snapshots import on_snapshot
-from mtml.exceptions import DataWarning, warn
 from mtml.neighbors.index import NeighborIndex
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.calibration import fit_reaches, reach
 from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.ensemble import Batch, Ensemble
-from mtml.predictors.inputs import read_numbers
 from mtml.predictors.routing import where_the_rows_are
 from mtml.predictors.solving import HeldOut
 
@@ -120,22 +116,11 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         -------
         float
         """
-        return float(r2_score(y, self.predict(X, tasks=tasks), sample_weight=sample_weight))
+        rows, predicted = self._read_scored(X, y, tasks, sample_weight)
+        return float(r2_score(rows.y, predicted, sample_weight=rows.weights))
 
     def _with_targets(self, index: NeighborIndex, y: Array) -> NeighborIndex:
-        return replace(index, values=read_numbers(y, index.row_positions()))
-
-    def _new_targets(self, y: Array, positions: Array) -> Array:
-        y, known = read_numbers(y, positions), self._index.targets
-        if self._index.isolated and len(self.tasks_) > 1:  # each task may have its own units
-            return y
-        if Ranges(known[:, None], ["y"]).check(y[:, None], np.full(len(y), -1), self.tasks_):
-            warn(
-                f"The new targets lie far outside the model's: they are from {figure(y.min())} to "
-                f"{figure(y.max())}. Check their units, and any code for a missing value.",
-                DataWarning,
-            )
-        return y
+        return replace(index, values=y)
 
     def _pooled_calibration(self, parts: Sequence[Array]) -> Array:
         return np.sort(np.concatenate(parts))

@@ -6,9 +6,10 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 
-from mtml.columns.encoder import read
+from mtml.columns.rows import read_weights
 from mtml.compute.arrays import Array, Table, rows_by_code, thinned
 from mtml.compute.rows import scramble
 from mtml.compute.shards import Shards, lazily
@@ -24,7 +25,6 @@ from mtml.gp.posterior import Solution, from_sums
 from mtml.predictors.confidence import Trust, pooled_trust
 from mtml.predictors.ensemble import Ensemble
 from mtml.predictors.fitting import TableFit
-from mtml.predictors.inputs import read_labelled
 from mtml.predictors.parts import Parts, Rows, anchors_of, lay_out_part, solve_part, sums_of
 
 _SPREAD_ROWS = 2500  # of the sample, over all tasks alike
@@ -39,8 +39,7 @@ class ShardedFit(TableFit):
         self, X: Any, y: Any, tasks: Any, ids: Any, sample_weight: Any, groups: Any
     ) -> None:
         """Fit the metrics and kernels on a sample, and then the posterior where the rows are."""
-        if y is None:
-            read_labelled(y, None, 0, type(self).__name__)  # refuses it
+        self._require_targets(y)
         extras = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
         with progress("Fitting on shards", 4, self.verbose) as tick:
             shards, names, sizes, bounds = by_task(X, y, tasks, self.task_column, extras)
@@ -94,7 +93,10 @@ class ShardedFit(TableFit):
             X, tasks = _with_task_column(X, empty, self.task_column, tasks), None
         self._fit_table(X, tasks=tasks, **({"ids": positions} | vectors))
         index = replace(
-            self._ensemble.index, positions=positions, n_given=int(size), n_first=int(size)
+            self._ensemble.index,
+            positions=positions[self._index.row_positions()],
+            n_given=int(size),
+            n_first=int(size),
         )
         self._ensemble = self._ensemble.updated(index=index)
         by_task = read_task_weights(self.task_weight, names)
@@ -108,20 +110,17 @@ class ShardedFit(TableFit):
     def _lay_out(self, shard: Shard, size: int) -> Ensemble:
         vectors, anchors = shard.vectors, self._ensemble
         with rows_as_given(shard):
-            rows = read_labelled(vectors["y"], vectors.get("sample_weight"), len(shard.X), "")
-            X, gaps = read(self.encoder_, self._named(shard.X))
-            y = self._new_targets(rows.y, rows.positions)
-        if len(rows.y) < len(X):
-            X, gaps = X[rows.positions], gaps[rows.positions]
+            beside = {name: vectors.get(name) for name in ("sample_weight", "groups")}
+            table = self._named(shard.X).reset_index(drop=True)
+            rows = self._read_labelled(table, vectors["y"], **beside)
+        X, gaps, y = rows.features, rows.gaps, rows.y
         if anchors.index.classes is not None:
             found, codes = encode(y, "y", len(y))
             y = codes_in(anchors.index.classes, found)[codes]
         tasks, positions = (vectors[name][rows.positions] for name in ("task", "position"))
         weights = rows.weights * (rows.scale or 1) / self._weight_scale * self._task_weights[tasks]
-        ids = rows.take(vectors.get("ids", vectors["position"]), "ids")
-        given = Rows(
-            X, gaps, tasks, y, weights, rows.group_keys(vectors.get("groups")), ids, positions
-        )
+        ids = vectors.get("ids", vectors["position"])[rows.positions]
+        given = Rows(X, gaps, tasks, y, weights, rows.groups, ids, positions)
         return lay_out_part(anchors, given, len(X) / size)
 
     def _solve_part(
@@ -142,15 +141,15 @@ def _sample(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard, Arra
     """Return some rows of each task, with every class; and each task's total weight."""
     tasks, vectors = shard.vectors["task"], shard.vectors
     with rows_as_given(shard):
-        labelled = read_labelled(vectors["y"], vectors.get("sample_weight"), len(tasks), "")
-    order = labelled.positions[np.argsort(scramble(vectors["position"][labelled.positions]))]
+        weights = read_weights(vectors.get("sample_weight"), len(tasks))
+    labelled = np.flatnonzero(pd.notna(vectors["y"]) & (weights > 0))
+    order = labelled[np.argsort(scramble(vectors["position"][labelled]))]
     chosen = [order[rows[: quotas[task]]] for task, rows in rows_by_code(tasks[order])]
     if has_classes:
         labels = encode(vectors["y"][order], "y", len(order))[1]
         chosen.append(order[np.unique(labels, return_index=True)[1]])
     rows = np.unique(np.concatenate(chosen))
-    weights = labelled.weights * (labelled.scale or 1)
-    totals = np.bincount(tasks[labelled.positions], weights, len(quotas))
+    totals = np.bincount(tasks[labelled], weights[labelled], len(quotas))
     return Shard(shard.X.take(rows, axis=0), {k: v[rows] for k, v in vectors.items()}), totals
 
 

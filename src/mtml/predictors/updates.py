@@ -5,19 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mtml.columns.encoder import number_columns, read, without_unused_levels
-from mtml.columns.ranges import Ranges
+from mtml.columns.encoder import without_unused_levels
+from mtml.columns.rows import Rows, hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.threads import thread_budget
 from mtml.core.estimator import forget_name, with_columns_renamed
-from mtml.core.inputs import take_rows
 from mtml.core.snapshots import atomic_update
 from mtml.learners.bayesian.forgetting import without_rows
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import TrainingRows
 from mtml.predictors.cases import Cases
 from mtml.predictors.ensemble import Ensemble
-from mtml.predictors.inputs import hashed, read_labelled
 from mtml.predictors.metric import with_task, without_task
 from mtml.predictors.parts import Parts, join_parts
 from mtml.predictors.revision import with_cases, with_empty_task, with_features, without_empty_task
@@ -77,9 +75,10 @@ class UpdatableEnsemble(TableSearch):
         self
         """
         self._require_rows("add_rows")
-        table, tasks = self._rows(X, tasks)
-        codes = self._known_codes(tasks, len(table), " Add it with add_task.")
-        self._add(table, codes, y, sample_weight, groups, ids, replace)
+        rows, tasks = self._read_with_tasks(
+            X, y, tasks, sample_weight=sample_weight, groups=groups, ids=ids
+        )
+        self._add(rows, self._known_codes(tasks, len(rows.y), " Add it with add_task."), replace)
         return self
 
     @atomic_update
@@ -119,7 +118,10 @@ class UpdatableEnsemble(TableSearch):
         self._task_weights = np.append(self._task_weights, self._task_weights[-1])
         self.metric_ = with_task(self.metric_, task)
         if table is not None:
-            self._add(table, np.full(len(table), len(self.tasks_)), y, sample_weight, groups, ids)
+            rows = self._read_labelled(
+                table, y, sample_weight=sample_weight, groups=groups, ids=ids
+            )
+            self._add(rows, np.full(len(rows.y), len(self.tasks_)))
         self._restored()
         return self
 
@@ -145,34 +147,21 @@ class UpdatableEnsemble(TableSearch):
         self._restored()
         return self
 
-    def _add(
-        self,
-        table: Table,
-        codes: Array,
-        y: Any,
-        weights: Any,
-        groups: Any,
-        ids: Any,
-        replace: str | bool = False,
-    ) -> None:
+    def _add(self, rows: Rows, codes: Array, replace: str | bool = False) -> None:
         model, index = self._ensemble, self._ensemble.index
-        if groups is not None and model.cases.groups is None:
+        if rows.groups is not None and model.cases.groups is None:
             raise ValueError("Got groups=, but the model was fitted without them. Refit it.")
-        rows = read_labelled(y, weights, len(table), type(self).__name__)
-        table = table if len(rows.y) == len(table) else take_rows(table, rows.positions)
-        features, gaps = read(self.encoder_, table)
-        codes, ids = codes[rows.positions], rows.take(ids, "ids")
+        self._note_added(rows, codes)
+        features, gaps, ids = rows.features, rows.gaps, rows.ids
         scale = 1 if rows.scale is None else rows.scale / self._weight_scale
         keys = model.cases.group_keys
         if replace == "auto" and keys is not None and ids is not None:
             replace = False if np.isin(hashed(ids), keys).any() else "auto"  # ids that name groups
         gone = index.rows_replaced(ids, codes, index.n_given + rows.positions, replace)
         cases, moved = model.cases.without_rows(gone)
-        cases = cases.with_rows(
-            gaps, scale * rows.weights * self._task_weights[codes], rows.group_keys(groups)
-        )
+        cases = cases.with_rows(gaps, scale * rows.weights * self._task_weights[codes], rows.groups)
         index = (index.without_rows(gone) if len(gone) else index).with_rows(
-            features, codes, self._new_targets(rows.y, rows.positions), ids,
+            features, codes, rows.y, ids,
             index.n_given + rows.positions, index.n_given + rows.n_given,
         )  # fmt: skip
         self.n_unlabelled_ += rows.n_unlabelled
@@ -209,10 +198,6 @@ class UpdatableEnsemble(TableSearch):
             for name in set(model.index.row_targets()[removed].tolist()) - set(index.classes):
                 forget_name(self, name, options=("class_weight",))
 
-    def _new_targets(self, y: Array, positions: Array) -> Array:
-        """Check the targets of more rows."""
-        return y
-
     def _require_rows(self, what: str, error: type[Exception] = ValueError) -> None:
         super()._require_rows(what)
         if self._parts is not None:
@@ -226,7 +211,7 @@ class UpdatableEnsemble(TableSearch):
             self._ensemble, self._parts = join_parts(self._ensemble, self._parts.ensembles), None
         self._index = index = self._ensemble.index
         self.tasks_, self.borrows_ = index.tasks, index.borrows
-        self._ranges = Ranges(index.X, number_columns(self.encoder_))
+        self._learn_ranges()
         if index.classes is not None:
             self.classes_ = index.classes
         left_out = [f"Left out {self.n_unlabelled_:,} row(s) with no target."]

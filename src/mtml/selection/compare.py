@@ -9,15 +9,17 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 
-from mtml.columns.encoder import TableEncoder, feature_layout, read
-from mtml.columns.findings import Finding, check_predictions, check_table
+from mtml.columns.checks.findings import Finding
+from mtml.columns.checks.table import check_predictions, check_rows
+from mtml.columns.encoder import TableEncoder, feature_layout, for_clean_rows, with_stated
+from mtml.columns.rows import read_training
 from mtml.columns.table import as_pandas
 from mtml.columns.targets import is_measurement
 from mtml.compute.arrays import Array, Table, ranks_of, spans
 from mtml.constraints.checks import require_information
 from mtml.constraints.problem import Problem
 from mtml.constraints.targets import Classes
-from mtml.core.inputs import count_rows, split_task_column
+from mtml.core.inputs import split_task_column
 from mtml.core.options import (
     COUNT,
     POSITIVE,
@@ -33,7 +35,6 @@ from mtml.learners.auto.learner import AutoMetric
 from mtml.learners.base import Learner, capabilities, check_problem, quiet, read_problem
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.classifier import AutoClassifier
-from mtml.predictors.inputs import read_labelled, read_numbers
 from mtml.predictors.regressor import AutoRegressor
 from mtml.selection.comparison import Comparison
 from mtml.selection.inference import summarize
@@ -189,7 +190,9 @@ def _compare_metrics(
         column = learner.get_params().get("task_column")
         table = as_pandas(X if column is None else split_task_column(X, column)[0])
         owners = problem.names[problem.tasks[np.argsort(problem.rows)]]
-        findings = check_table(table, y, owners, numbers=False)
+        findings = check_rows(
+            *read_training(TableEncoder(detect_codes=False), table, y, tasks=owners)
+        )
     ids = None if run.ids is None else as_vector(run.ids, "ids", n_rows)
     usable = require_information(problem)
     problem, repeats, asides = _with_repeats(problem, np.arange(width), table, ids, y)
@@ -221,22 +224,27 @@ def _compare_models(
         if tasks is not None:
             raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
         X, tasks = split_task_column(X, column)
-    rows = read_labelled(y, None, count_rows(X), "compare")
-    model, table = _model_for(model, rows.y, run.scoring), X.iloc[rows.positions]
-    names, codes = read_tasks(rows.take(tasks, "tasks") if np.ndim(tasks) else tasks, len(table))
+    if y is None:
+        raise ValueError("compare requires y to be passed, but the target y is None.")
+    model = _model_for(model, as_vector(y, "y", len(X)), run.scoring)
+    encoder, rows = read_training(
+        with_stated(model.encoder, model.columns, model.missing_codes),
+        X,
+        y,
+        numbers=(numbers := is_regressor(model)),
+        tasks=tasks,
+        groups=run.groups,
+        ids=run.ids,
+    )
+    table, findings = rows.table, check_rows(encoder, rows)
+    names, codes = read_tasks(rows.tasks, len(table))
     _require_tasks(names)
-    if numbers := is_regressor(model):
-        classes, y = None, read_numbers(rows.y, rows.positions)
-    else:
-        classes, y = encode(rows.y, "y", len(table))
-    stated = {n: v for n, v in model.get_params().items() if n in ("columns", "missing_codes")}
-    findings = check_table(table, rows.y, names[codes], numbers=numbers, **stated)
-    encoder = TableEncoder(**stated).fit(table)
-    groups = None if run.groups is None else encode(run.groups, "groups", len(X))[1][rows.positions]
+    classes, y = (None, rows.y) if numbers else encode(rows.y, "y", len(table))
+    groups = None if rows.groups is None else ranks_of(rows.groups)
     strata = ranks_of(y) * _BINS // len(np.unique(y)) if numbers else y
-    problem = Problem.build(read(encoder, table)[0], names, codes, None, Classes(strata), groups)
+    problem = Problem.build(rows.features, names, codes, None, Classes(strata), groups)
     problem, repeats, asides = _with_repeats(
-        problem.canonical(), feature_layout(encoder)[0], table, rows.take(run.ids, "ids"), y
+        problem.canonical(), feature_layout(encoder)[0], table, rows.ids, y
     )
     study = plan(problem, _scorable(problem, y, model), run.cv, run.max_rows, run.rng)
     problem, kept = study.problem, study.problem.rows
@@ -249,7 +257,7 @@ def _compare_models(
 
     seed = int(run.rng.integers(2**31))
     trials = Trials(
-        _for_folds(model, encoder, seed), problem, table.iloc[kept], y,
+        _for_folds(model, encoder, seed), problem, encoder.clean(table.iloc[kept]), y,
         None if groups is None else groups[kept], seed,
     )  # fmt: skip
     found = try_models(trials, study.folds, run.time_budget, run.n_jobs, run.verbose)
@@ -282,13 +290,15 @@ def _model_for(model: Any, y: Array, scoring: str) -> Any:
 
 
 def _are_amounts(y: Array) -> bool:
-    return bool((y != np.round(y)).any()) or is_measurement(y)
+    return bool((y % 1 > 0).any()) or is_measurement(y)
 
 
 def _for_folds(model: Any, encoder: TableEncoder, seed: int) -> Any:
     """Return a copy of a model that takes each column in a fold as it would in the whole table."""
-    roles = {n: encoder.levels_[n] if r == "category" else r for n, r in encoder.roles_.items()}
-    copy = clone(model).set_params(columns=roles, task_column=None, n_jobs=None, verbose=False)
+    copy = clone(model).set_params(
+        columns=None, missing_codes=None, encoder=for_clean_rows(encoder)
+    )
+    copy.set_params(task_column=None, n_jobs=None, verbose=False)
     if not is_regressor(model):
         copy.set_params(class_weight=None)  # it tilts the decisions afterwards, and not the loss
     return set_everywhere(copy, "random_state", seed, only_unset=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
-from mtml.columns.findings import Finding
+from mtml.columns.checks.findings import Finding
 from mtml.core.text import format_table, printable
 from mtml.selection import verdict
 from mtml.selection.figures import GAIN, MEANINGS, METHODS, SCORE_NAMES, Estimate, amount, saving

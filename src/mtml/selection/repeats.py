@@ -1,12 +1,10 @@
 """Keep in one fold the rows that a fit would take for one record, or one subject."""
 
-from collections.abc import Hashable
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mtml.columns.findings import Finding
+from mtml.columns.checks.findings import Finding
 from mtml.compute.arrays import Array, ranks_of
 from mtml.constraints.problem import Problem
 from mtml.predictors.repeats import find_copies, find_subjects, join_units, paired
@@ -36,8 +34,8 @@ def find_repeats(
         extra = np.ones(n_rows, bool)
         extra[np.unique(codes, return_index=True)[1]] = False
         tasks = tuple(problem.names[np.unique(problem.tasks[extra])].tolist())
-        message = _message(kind, column, int(extra.sum()), n_rows)
-        found.append((float(extra.mean()), Finding(kind, column, tasks, message)))
+        facts = {"n_extra": int(extra.sum()), "n_rows": n_rows}
+        found.append((float(extra.mean()), Finding(kind, column, tasks, facts)))
         units = joined
     return (units if found else problem.units), found
 
@@ -49,16 +47,3 @@ def _copies(problem: Problem, sources: Array, y: Array) -> Array:
     fullest = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_SPARSE_COLUMNS]
     found = find_copies(X[:, fullest].toarray(), sources[:_SPARSE_COLUMNS], problem.tasks, y, None)
     return paired(found.across, problem.copies)
-
-
-def _message(kind: str, column: Hashable | None, n_extra: int, n_rows: int) -> str:
-    if kind == "repeated rows":
-        return (
-            f"{n_extra:,} of {n_rows:,} rows repeat another row, exactly or nearly. Copies were "
-            "kept in one fold, so that no row is tested on itself. If they come from a mistake, "
-            "such as a bad join, remove them."
-        )
-    return (
-        f"{n_extra:,} of {n_rows:,} rows repeat the {'id' if column is None else repr(column)} of "
-        "another row in their task. They were kept in one fold, so the scores are for unseen ones."
-    )

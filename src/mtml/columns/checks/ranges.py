@@ -1,11 +1,12 @@
-"""Notice rows to predict that lie far outside the training rows."""
+"""Notice new rows that lie far outside the training rows."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from mtml.columns.sentinels import is_code, spelled
-from mtml.columns.wording import Finding, at, code_flags, code_text, figure, subject
+from mtml.columns.checks.findings import Finding
+from mtml.columns.codes import is_code, spelled
 from mtml.compute.arrays import Array
 
 _FEW = 8  # rows, of which most may be unusual by chance
@@ -63,26 +64,17 @@ class Ranges:
         names, (column, rows) = [self._names[column] for column, _ in found], found[0]
         codes = np.unique(tasks[rows])
         named = tuple(task_names[codes[codes >= 0]].tolist())
-        where = at(named, len(task_names)) if named else ""
-        value = float(np.median(X[rows, column]))
-        first = "it" if len(names) == 1 else repr(names[0])
-        if kind == "range":
-            message = (
-                f"{subject(names, 'lies', 'lie')} far outside the training rows: "
-                f"{first} is near {figure(value)}{where}. "
-                "Convert it if the units differ. Otherwise refit with such rows before trusting "
-                "these predictions."
-            )
-        else:
-            code = float(spelled(value))
-            message = (
-                f"{subject(names, 'seems', 'seem')} to hold a code for a missing value: "
-                f"{first} is {code_text(code)}{where}, far outside the training rows. "
-                "Empty those cells, fit with "
-                f"missing_codes={{{names[0]!r}: [{code_text(code)}]}}, or give "
-                f"{code_flags(names[0], [code])}."
-            )
-        return Finding(kind, names[0], named, message)
+        size = float(np.median(X[rows, column]))
+        facts: dict[str, Any] = {"columns": names, "n_tasks": len(task_names), "size": size}
+        if kind == "missing_code":
+            facts |= {"codes": [float(spelled(size))], "count": int(rows.sum())}
+        return Finding(kind, names[0], named, facts)
+
+
+def check_targets(y: Array, known: Array) -> list[Finding]:
+    """Return the findings on numbers that are to join a model's targets."""
+    found = Ranges(known[:, None], ["y"]).check(y[:, None], np.full(len(y), -1), np.zeros(0))
+    return [Finding("target_range", None, (), {"size": it.facts["size"]}) for it in found]
 
 
 def _mostly(far: Array, very_far: Array, tasks: Array) -> Array:

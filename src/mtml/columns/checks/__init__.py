@@ -1,0 +1,1 @@
+"""The checks of the data: faults that only the user can confirm and mend."""

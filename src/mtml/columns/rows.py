@@ -1,0 +1,320 @@
+"""Read a table with all that comes beside it: targets, tasks, ids, groups and weights."""
+
+from collections.abc import Hashable
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from mtml.columns.codes import codes_of, mark_cells, with_cells_emptied
+from mtml.columns.column import Column, Notation
+from mtml.columns.encoder import TableEncoder, check_options, learn, read, refuse_gaps, target_of
+from mtml.columns.notes import describe_reading
+from mtml.columns.reader import CellReader
+from mtml.columns.roles import learn_classes, learn_number
+from mtml.columns.spellings import Key, choose_spellings, key_for
+from mtml.columns.table import as_pandas, is_numeric_array
+from mtml.columns.totals import find_totals
+from mtml.columns.values import CellError, row_name
+from mtml.compute.arrays import Array, Table
+from mtml.core.inputs import check_order, column_names
+from mtml.core.tasks import as_known, as_vector, encode, is_one_task, name_key, read_tasks
+
+
+class Rows(NamedTuple):
+    """The rows that count, of all that were given. What was not given is None."""
+
+    table: pd.DataFrame  # their cells, as they came
+    features: Array
+    gaps: Array
+    y: Any
+    tasks: Any
+    task_name: Hashable
+    ids: Any
+    groups: Any  # a hash of each one's group, so that a model need keep no names
+    weights: Array  # with a mean of 1
+    scale: float | None  # the mean that the user gave them
+    positions: Array  # among the rows that were given
+    n_given: int
+    n_unlabelled: int
+    notes: list[str]  # on the targets, and on the rows that were left out
+
+
+def read_training(
+    encoder: TableEncoder, X: Table, y: Any, *, numbers: bool = False, **beside: Any
+) -> tuple[TableEncoder, Rows]:
+    """Fit a copy of an encoder on the rows that count, and return it with them.
+
+    X has no task column. `numbers` says whether y holds numbers or classes, and `beside` has any
+    `tasks`, `ids`, `groups` and `sample_weight`.
+    """
+    encoder = clone(encoder)
+    if isinstance(beside.get("tasks"), str):
+        read_tasks(beside["tasks"], 0)  # refuses it
+    given = _Given(encoder, X, y, beside)
+    check_options(encoder, [*given.frame.columns.tolist(), *given.names()])
+    given.choose_rows(numbers, None, None)
+    table = given.table()
+    reader = CellReader(encoder, given.frame)  # rows with no target may still show a notation
+    learn(encoder, table, column_names(X) is not None, reader, given.target, given.kept("tasks"))
+    rows = given.rows(*read(encoder, table))
+    encoder.notes_ += rows.notes + _describe_ids(rows)
+    return encoder, rows
+
+
+def read_more(
+    encoder: TableEncoder,
+    X: Table,
+    y: Any,
+    *,
+    numbers: bool = False,
+    classes: Array | None = None,
+    **beside: Any,
+) -> Rows:
+    """Read rows by a fitted encoder's rules. A label that is one of `classes` is spelled as it."""
+    given = _Given(encoder, X, y, beside)
+    given.choose_rows(numbers, target_of(encoder) or Column("y", "label"), classes)
+    whole = is_numeric_array(X) and given.usable.all()
+    table = given.table() if column_names(X) is not None else given.table().to_numpy()
+    return given.rows(*read(encoder, X if whole else table))
+
+
+def with_notes(encoder: TableEncoder, rows: Rows) -> TableEncoder:
+    """Return a fitted encoder that also says what was done with more rows."""
+    if new := [note for note in rows.notes if note not in encoder.notes_]:
+        encoder = copy(encoder)
+        encoder.notes_ = encoder.notes_ + new
+    return encoder
+
+
+def spell_tasks(encoder: TableEncoder | None, tasks: Any, known: Array) -> Any:
+    """Return the tasks of new rows as the model spells them, if it was told to merge spellings."""
+    if encoder is None or encoder.merge_spellings is not True or tasks is None:
+        return tasks
+    if is_one_task(tasks, known):
+        return as_known(as_vector([tasks], "tasks", 1), known, key_for(True))[0]
+    return as_known(as_vector(tasks, "tasks", len(tasks)), known, key_for(True))
+
+
+def hashed(names: Array) -> Array:
+    """Return a key for each name, whether it is typed as text or as a number."""
+    texts = np.array([str(name_key(name)) for name in names.tolist()], object)
+    return pd.util.hash_array(texts).view(np.int64)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return each row's weight, or name the first that is none."""
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, 1 if sample_weight is None else sample_weight)
+    cells = _as_cells(as_vector(sample_weight, "sample_weight", n_rows), "sample_weight", None)
+    if cells.dtype.kind in "biuf":
+        weights = cells.to_numpy(float)
+    else:
+        weights = CellReader(TableEncoder(), cells.to_frame()).read_numbers(cells, Notation())[0]
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise ValueError(
+            f"sample_weight must be finite and not negative; row {bad.argmax()} has "
+            f"{weights[bad.argmax()]}."
+        )
+    return np.asarray(weights)
+
+
+class _Given:
+    """A table and its vectors, from which the rows that do not count are struck in turn."""
+
+    def __init__(self, encoder: TableEncoder, X: Table, y: Any, beside: dict[str, Any]) -> None:
+        self.encoder, self.frame = encoder, as_pandas(X)
+        given = {key: values for key, values in {"y": y, **beside}.items() if values is not None}
+        check_order(X, **given)
+        size = len(self.frame)
+        self.weights = given.pop("sample_weight", None)
+        self.vectors = {key: as_vector(values, key, size) for key, values in given.items()}
+        self._names = {key: getattr(values, "name", None) for key, values in given.items()}
+        self.usable = np.ones(size, bool)
+        self.target: Column | None = None
+        self.notes: list[str] = []
+        self.n_unlabelled = 0
+
+    def names(self) -> list[Hashable]:
+        """Return the names by which `missing_codes` may know the vectors."""
+        return [self._name(key) for key in self.vectors]
+
+    def choose_rows(self, numbers: bool, target: Column | None, classes: Array | None) -> None:
+        """Read the vectors, and strike the rows that cannot be used. `target` is None at fit."""
+        if self.encoder.drop_totals:
+            totals = find_totals(self.frame, [self._cells(key) for key in self.vectors])
+            self._strike(totals, "of totals. drop_totals=False undoes that")
+        if "y" in self.vectors:
+            self._read_targets(numbers, target, classes)
+        if self.weights is not None:
+            self.weights = self._read_weights()
+        for key in ("tasks", "groups"):
+            if key in self.vectors:
+                self._read_owners(key)
+
+    def table(self) -> pd.DataFrame:
+        """Return the cells of the rows that are left."""
+        return self.frame if self.usable.all() else self.frame.iloc[np.flatnonzero(self.usable)]
+
+    def kept(self, key: str) -> Any:
+        """Return a vector's values in the rows that are left, or None if it was not given."""
+        if (values := self.vectors.get(key)) is None or self.usable.all():
+            return values
+        values = values[self.usable]
+        # The rows that were struck may alone have made them objects.
+        return as_vector(values.tolist(), key, len(values)) if values.dtype == object else values
+
+    def rows(self, features: Array, gaps: Array) -> Rows:
+        """Return the record, given the features of the rows that are left."""
+        refuse_gaps(self.encoder, gaps, self.frame.index[self.usable])
+        if self.encoder.missing == "drop" and (gappy := np.asarray(gaps.any(axis=1))).any():
+            if gappy.all():
+                raise ValueError("Every row has an empty cell. Set missing='fill' on the encoder.")
+            self._strike(self._spread(gappy, False), "with an empty cell")
+            features, gaps = features[~gappy], gaps[~gappy]
+        weights, scale = np.ones(len(features)), None
+        if self.weights is not None:
+            weights = self.weights[self.usable] / (peak := self.weights[self.usable].max())
+            weights, scale = weights / weights.mean(), float(peak * weights.mean())
+        if (groups := self.kept("groups")) is not None:
+            names, codes = encode(groups, "groups", len(groups))
+            groups = hashed(names)[codes]
+        return Rows(
+            table=self.table(),
+            features=features,
+            gaps=gaps,
+            y=self.kept("y"),
+            tasks=self.kept("tasks"),
+            task_name=self._name("tasks"),
+            ids=self.kept("ids"),
+            groups=groups,
+            weights=weights,
+            scale=scale,
+            positions=np.flatnonzero(self.usable),
+            n_given=len(self.usable),
+            n_unlabelled=self.n_unlabelled,
+            notes=self.notes,
+        )
+
+    def _read_targets(self, numbers: bool, target: Column | None, classes: Array | None) -> None:
+        if self.vectors["y"].dtype.kind == "c":
+            raise ValueError("Complex data not supported in y.")
+        name, fitting = self._name("y"), target is None
+        reader = CellReader(self.encoder, self.frame, target and {name: target})
+        cells, codes = self._cells("y")[self.usable], self._stated_codes("y")
+        if numbers:
+            values, target = _read_amounts(with_cells_emptied(cells, codes), reader, target)
+            self.vectors["y"] = self._spread(values, np.nan)
+        else:
+            target = target or learn_classes(cells, reader)
+            key = key_for(self.encoder.merge_spellings)
+            self._read_names("y", [*codes, *target.codes.found], key, classes)
+        if fitting:
+            self.target = target
+            self.notes += describe_reading([target], reader.handled, roles=False)
+        empty = self.usable & pd.isna(self.vectors["y"])
+        if (empty == self.usable).all():
+            raise ValueError("y holds only None or NaN, so no row has a target.")
+        if self.encoder.missing == "error" and empty.any():
+            raise CellError(name, row_name(self.frame.index, empty.argmax()), "is empty", "missing")
+        self.n_unlabelled = int(empty.sum())
+        self.usable &= ~empty
+
+    def _read_weights(self) -> Array:
+        size = len(self.usable)
+        if (
+            not np.isscalar(self.weights) and not self.usable.all()
+        ):  # a row that is left out needs none
+            self.weights = np.where(self.usable, as_vector(self.weights, "sample_weight", size), 0)
+        weights = read_weights(self.weights, size)
+        self.usable &= weights > 0
+        if not self.usable.any():
+            raise ValueError("sample_weight is zero for every row that has a target.")
+        return weights
+
+    def _read_owners(self, key: str) -> None:
+        """Read tasks or groups, which may be distinct though they differ only in case."""
+        self._read_names(
+            key, self._stated_codes(key), key_for(self.encoder.merge_spellings is True)
+        )
+        if (empty := self.usable & pd.isna(self.vectors[key])).any():
+            if self.encoder.invalid == "error" or (empty == self.usable).all():
+                row, problem = row_name(self.frame.index, empty.argmax()), "has a missing value"
+                raise CellError(self._name(key), row, problem, "invalid")
+            self._strike(empty, f"with no {self._name(key)!r}")
+
+    def _read_names(self, key: str, codes: list[Any], same: Key, known: Any = None) -> None:
+        """Empty a vector's blank and coded cells, and give each of its values one spelling."""
+        values, rows = self.vectors[key], np.flatnonzero(self.usable)
+        empty = mark_cells(self._cells(key), codes) if codes else np.zeros(len(values), bool)
+        if values.dtype.kind in "OU":
+            try:
+                places, distinct = pd.factorize(values[rows].astype(object))
+            except TypeError as error:
+                raise ValueError(f"{key} must hold hashable values: {error}.") from error
+            counts = np.bincount(places + 1, minlength=len(distinct) + 1)[1:]
+            usual = choose_spellings(dict(zip(distinct, counts, strict=True)), same)
+            names = [None if name_key(name) == "" else usual[name] for name in distinct]
+            if names != distinct.tolist():
+                values = values.astype(object)
+                values[rows] = np.fromiter([*names, None], object)[places]
+            if len(set(usual.values())) < len(usual):
+                self.notes += describe_reading([], {"spellings": [self._name(key)]})
+        if empty.any():
+            values = np.where(empty, np.array(None), values)
+        self.vectors[key] = values if known is None else as_known(values, known, same)
+
+    def _strike(self, rows: Array, reason: str) -> None:
+        if count := int(rows.sum()):
+            self.usable &= ~rows
+            self.notes.append(f"Left out {count:,} row(s) {reason}.")
+
+    def _spread(self, values: Array, fill: Any) -> Array:
+        """Return a value for each given row, from one for each that is left."""
+        result = np.full(len(self.usable), fill)
+        result[self.usable] = values
+        return result
+
+    def _name(self, key: str) -> Hashable:
+        if isinstance(name := self._names.get(key), str) and name:
+            return name
+        stated = self.encoder.columns if isinstance(self.encoder.columns, dict) else {}
+        labels = [
+            name for name, role in stated.items() if isinstance(role, str) and role == "label"
+        ]
+        return labels[0] if key == "y" and len(labels) == 1 else key
+
+    def _cells(self, key: str) -> pd.Series:
+        return _as_cells(self.vectors[key], self._name(key), self.frame.index)
+
+    def _stated_codes(self, key: str) -> list[Any]:
+        return codes_of(self.encoder.missing_codes, self._name(key), is_feature=False)
+
+
+def _describe_ids(rows: Rows) -> list[str]:
+    if rows.ids is None or rows.groups is not None:
+        return []
+    owners = {"id": rows.ids, "task": 0 if rows.tasks is None else rows.tasks}
+    if not (count := pd.DataFrame(owners).dropna().duplicated().sum()):
+        return []
+    return [f"{count:,} row(s) repeat an id within their task. Such an id stands for all its rows."]
+
+
+def _as_cells(values: Array, name: Hashable, index: Any) -> pd.Series:
+    return pd.Series(values, index, object if values.dtype.kind in "OUS" else None, name, False)
+
+
+def _read_amounts(
+    cells: pd.Series, reader: CellReader, target: Column | None
+) -> tuple[Array, Column]:
+    """Return numeric targets, and the rules by which they are read."""
+    try:
+        target = target or learn_number(cells, reader)[0]._replace(fill=0.0)
+        values = reader.read_numbers(cells, target.notation)[0]
+    except CellError as error:
+        if error.option == "invalid":
+            error.add_remedy("For classes, use AutoClassifier.")
+        raise
+    return np.where(target.codes.mark(values), np.nan, values), target
