@@ -35,8 +35,8 @@ from .neighbors.classifier import MultitaskKNeighborsClassifier as MultitaskKNei
 from .neighbors.search import MultitaskNearestNeighbors as MultitaskNearestNeighbors
 from .predictors.classifier import AutoClassifier as AutoClassifier
 from .predictors.regressor import AutoRegressor as AutoRegressor
+from .report.comparison import Comparison as Comparison
 from .selection.compare import compare as compare
-from .selection.comparison import Comparison as Comparison
 from .selection.scoring import make_task_scorer as make_task_scorer
 from .selection.splitting import TaskStratifiedKFold as TaskStratifiedKFold
 from .selection.splitting import stack_labels as stack_labels

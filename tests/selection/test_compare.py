@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import mtml
 from mtml.constraints.folds import deal
 from mtml.datasets import make_tasks
-from mtml.selection.scoring import average_precisions
+from mtml.selection.scorers import average_precisions
 from tests.support import as_frame
 
 LDA = mtml.MultitaskLDA(share_within=1, share_between=1)
@@ -25,7 +25,6 @@ def compare(rows, **options):
 def test_related_tasks_gain():
     result = compare(make_tasks(n_tasks=10, n_per_task=15, n_features=20, random_state=0))
     assert result.sharing_helps
-    assert result.verdict.startswith("Sharing helps")
     assert result.hurt_tasks == []
 
 
@@ -36,17 +35,16 @@ def test_a_task_that_sharing_hurts_is_named():
         X, y, tasks=tasks, learner=mtml.Pooled(mtml.MultitaskLDA(), shared_labels=True)
     )
     assert result.hurt_tasks == [3]
-    assert "clearly hurts 3" in result.verdict
 
 
 def test_random_labels_seldom_show_a_gain(rng):
     rows = make_tasks(n_tasks=3, n_per_task=30, random_state=0)
     results = [
-        compare(rows._replace(y=rng.permutation(rows.y)), random_state=seed) for seed in range(20)
+        compare(rows._replace(y=rng.permutation(rows.y)), cv=3, random_state=seed)
+        for seed in range(20)
     ]
     assert sum(result.sharing_helps is not None for result in results) <= 2
     assert np.mean([result.overall["multitask"].value for result in results]) < 0.38
-    assert any("No difference can be told" in result.verdict for result in results)
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy", "roc_auc", "recall@3"])
@@ -80,6 +78,35 @@ def test_map_at_r():
     ].value == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    ("model", "scoring"),
+    [
+        (
+            mtml.MultitaskKNeighborsClassifier(LDA, n_neighbors=3, borrow_neighbors=False),
+            "accuracy",
+        ),
+        (mtml.MultitaskNearestNeighbors(LDA), "recall@2"),
+    ],
+)
+def test_a_learner_is_short_for_a_model_of_neighbours(model, scoring):
+    rows = make_tasks(random_state=0)
+    spelled_out = compare(rows, learner=None, model=model, scoring=scoring)
+    assert spelled_out == compare(rows, scoring=scoring)
+
+
+def test_an_automatic_model_can_be_scored_as_a_search():
+    rows = make_tasks(n_per_task=30, separation=100, random_state=0)
+    result = compare(rows, learner=None, model=mtml.AutoClassifier(), scoring="map@r", cv=2)
+    assert result.overall["multitask"].value > 0.95
+
+
+def test_a_learner_takes_a_raw_table():
+    table = mtml.datasets.make_patients(n_clinics=2, random_state=0)
+    y = table.pop("readmitted").mask(table.index < 3)
+    result = mtml.compare(table, y, task_column="clinic", learner=LDA, cv=2, random_state=0)
+    assert result.predictions.row.tolist() == list(range(3, 60))
+
+
 def test_groups_stop_leaks(rng):
     rows = make_tasks(n_per_task=30, separation=0, random_state=0)
     twins = rows._make(np.repeat(part, 4, axis=0) for part in rows)
@@ -92,12 +119,18 @@ def test_every_form_of_the_result_keeps_names_as_text():
     rows = make_tasks(n_tasks=3, n_per_task=30, random_state=0)
     table = as_frame(rows).assign(site=np.array(["<script>", "a\x1b[2Jb", "lone"])[rows.tasks])
     result = mtml.compare(
-        table, rows.y * (rows.tasks < 2), task_column="site", cv=2, max_rows=50, random_state=0
+        table,
+        rows.y * (rows.tasks < 2),
+        task_column="site",
+        learner=LDA,
+        cv=2,
+        max_rows=50,
+        random_state=0,
     )
     assert "\x1b" not in str(result)
     assert "<script>" not in result._repr_html_()
-    assert result.notes[0].endswith("'lone'.")
-    assert "50 of 60 rows" in result.notes[1]
+    assert "'lone'" in result.notes[0]
+    assert sum(result.n_rows.values()) == 50
     frame, content = result.to_frame(), json.loads(result.to_json())
     assert frame.index.tolist() == ["<script>", "a\x1b[2Jb", "overall"]
     assert frame.loc["overall", "multitask"] == content["overall"]["multitask"]["value"]

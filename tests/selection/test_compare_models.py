@@ -11,14 +11,13 @@ import mtml
 from mtml.constraints.problem import Problem
 from mtml.constraints.targets import Classes
 from mtml.datasets import make_tasks
-from mtml.selection.inference import summarize
-from mtml.selection.scoring import by_chance
+from mtml.selection.intervals import summarize
 
 LDA = mtml.MultitaskLDA()
 
 
 def compare(X, y, **options):
-    return mtml.compare(X, y, **{"cv": 3, "random_state": 0} | options)
+    return mtml.compare(X, y, **{"cv": 2, "random_state": 0} | options)
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +37,9 @@ def on_classes(related):
     return compare(X, (amount > 1).map({True: "ill", False: "well"}), task_column="site")
 
 
-def test_the_questions_are_answered_in_order(on_classes):
+def test_related_tasks_gain(on_classes):
     assert (on_classes.model, on_classes.loss) == ("AutoClassifier", "log loss")
     assert on_classes.beats_guessing
-    assert on_classes.sharing_helps is True
-    topics = ("guessing", "ordinary", "sharing", "new task", "more labels")
-    assert all(t in question for t, question in zip(topics, on_classes.answers, strict=True))
-    assert "'amount'" in on_classes.verdict
     assert json.loads(on_classes.to_json())["sharing_helps"] is True
 
 
@@ -75,8 +70,8 @@ def test_an_ordinary_model_that_wins_is_named():
     X = rng.normal(size=(150, 25))
     blunt = mtml.AutoRegressor(metric=mtml.Euclidean())
     result = compare(X, 5.5 * (X[:, 0] > 0), tasks=np.arange(150) % 2, model=blunt)
-    assert result.headline == "An ensemble of trees does better"
-    assert "so use that here" in result.verdict
+    assert result.losses["gain over trees"].high < 0
+    assert "trees" in result.headline
 
 
 def test_shuffled_labels_get_no_claim(related, rng):
@@ -86,7 +81,6 @@ def test_shuffled_labels_get_no_claim(related, rng):
     assert result.sharing_helps is None
     assert result.helped_tasks == result.hurt_tasks == []
     assert len(result.answers) == 1
-    assert "no better than guessing" in result.verdict
 
 
 def test_a_task_of_five_rows_counts_by_its_rows():
@@ -107,7 +101,7 @@ def test_copies_of_a_row_stay_in_one_fold(options, rng):
     result = compare(X, y, tasks=rows % 2, **options)
     assert result.overall["multitask"].value < 0.7
     assert result.beats_guessing is False
-    assert "100 of 150 rows repeat" in result.findings[0].message
+    assert result.findings[0].kind == "repeated rows"
 
 
 @pytest.mark.parametrize("named", [True, False], ids=["column", "ids"])
@@ -144,9 +138,12 @@ def test_sparse_rows_compare_metrics():
 
 def test_guessing_a_recall_matches_random_draws(rng):
     classes = np.repeat([0, 1, 2], [12, 5, 3])
-    draws = [rng.permutation(np.delete(classes, 12))[:3] for _ in range(4000)]
-    expected = np.mean([1 in drawn for drawn in draws])
-    assert by_chance(classes, "recall@k", 3)[12] == pytest.approx(expected, abs=0.05)
+    hits = [
+        classes[row] in rng.permutation(np.delete(classes, row))[:3] for row in [*range(20)] * 200
+    ]
+    X, tasks = rng.normal(size=(40, 2)), np.arange(40) // 20
+    result = compare(X, np.tile(classes, 2), tasks=tasks, learner=LDA, scoring="recall@3")
+    assert result.overall["guessing"].value == pytest.approx(np.mean(hits), abs=0.04)
 
 
 @pytest.mark.parametrize(

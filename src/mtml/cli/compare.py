@@ -54,7 +54,6 @@ def compare(
 
     from mtml.cli.automatic import OPTIONS, make_automatic, read_raw_rows
     from mtml.cli.training import parse_settings, read_rows
-    from mtml.io.atomic import replacing
 
     check_outputs([output, report], data)
     if not columns.labels:
@@ -86,20 +85,8 @@ def compare(
     )  # fmt: skip
     show(str(result), json.loads(result.to_json()), as_json, output)
     if report is not None:
-        from mtml.plot.report import render_report
-
-        if time_budget is not None:
-            model.set_params(time_budget=time_budget / 10)
-        given = {"groups": table.groups} if not metrics or method in (None, "auto") else {}
-        model.fit(X, y, tasks=table.tasks, **given, **{} if metrics else {"ids": table.ids})
         source = ", ".join(path.name for path in data[:3]) + " and more" * (len(data) > 3)
-        page = render_report(
-            result, model, X, y, table.tasks,
-            source=source, notes=table.summary if examples else (), ids=table.ids,
-            groups=table.groups, examples=examples,
-        )  # fmt: skip
-        with replacing(report) as file:
-            file.write(page.encode())
+        result.to_html(report, source=source, examples=examples)
         say(f"Wrote {report}.")
 
 

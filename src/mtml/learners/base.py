@@ -27,7 +27,7 @@ from mtml.constraints.targets import Classes, Target
 from mtml.core.estimator import feature_columns
 from mtml.core.fit import Fit
 from mtml.core.form import TaskMetric
-from mtml.core.inputs import read_features
+from mtml.core.inputs import check_order, read_features
 from mtml.core.options import TaskWeight, make_generator, set_everywhere
 from mtml.core.snapshots import atomic_update
 from mtml.core.state import with_options
@@ -356,6 +356,7 @@ def read_problem(
     """Check rows with their labels, or the arguments of `fit_constraints`; record the columns."""
     learner._check_options()
     can, name, core = capabilities(learner), type(learner).__name__, learner._core()
+    check_order(X, y=y, tasks=tasks, groups=groups)
     X, tasks = learner._split_tasks(X, tasks, reset=True)
     X = read_features(X)
     learner._check_sparse(X)

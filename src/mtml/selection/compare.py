@@ -1,27 +1,24 @@
 """Is the model any good, and did sharing help? Nested cross-validation, and checks of the data."""
 
 import re
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 
-from mtml.columns.checks.findings import Finding
-from mtml.columns.checks.table import check_predictions, check_rows
-from mtml.columns.encoder import TableEncoder, feature_layout, for_clean_rows, with_stated
-from mtml.columns.rows import read_training
-from mtml.columns.table import as_pandas
+from mtml.columns.checks.table import check_predictions
 from mtml.columns.targets import is_measurement
 from mtml.compute.arrays import Array, Table, ranks_of, spans
-from mtml.constraints.checks import require_information
+from mtml.constraints.checks import read_task_weights, require_information
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
-from mtml.core.inputs import split_task_column
+from mtml.core.estimator import last_step, option
+from mtml.core.fit import report
+from mtml.core.inputs import count_rows, take_rows
 from mtml.core.options import (
     COUNT,
+    NONE,
     POSITIVE,
     RULES,
     Seed,
@@ -29,41 +26,27 @@ from mtml.core.options import (
     refuse_endless,
     set_everywhere,
 )
-from mtml.core.tasks import as_vector, encode, read_tasks
+from mtml.core.tasks import as_vector
 from mtml.core.text import quote
 from mtml.learners.auto.learner import AutoMetric
-from mtml.learners.base import Learner, capabilities, check_problem, quiet, read_problem
+from mtml.learners.base import Learner, capabilities, core_of
+from mtml.learners.boost.learner import MultitaskBoostMetric
+from mtml.neighbors.classifier import MultitaskKNeighborsClassifier
+from mtml.neighbors.search import MultitaskNearestNeighbors
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.classifier import AutoClassifier
 from mtml.predictors.regressor import AutoRegressor
-from mtml.selection.comparison import Comparison
-from mtml.selection.inference import summarize
-from mtml.selection.losses import class_costs, judge, prediction_table
-from mtml.selection.metric_trials import try_metrics
-from mtml.selection.model_trials import Trials, try_models
-from mtml.selection.repeats import find_repeats
-from mtml.selection.study import plan
+from mtml.report.comparison import Comparison
+from mtml.selection import scorers
+from mtml.selection.intervals import summarize
+from mtml.selection.reading import Reading, read_labelled_rows
+from mtml.selection.study import Study, plan
+from mtml.selection.trials import run_trials
 
-_RETRIEVAL = ("recall@k", "map@r")
-_SCORES = ("accuracy", "balanced_accuracy", "roc_auc", *_RETRIEVAL, "r2")
+_OF_CLASSES, _RETRIEVAL = ("accuracy", "balanced_accuracy", "roc_auc"), ("recall@k", "map@r")
+_SCORES = (*_OF_CLASSES, *_RETRIEVAL, "r2")
 _MODEL_ROWS, _METRIC_ROWS = 2500, 10_000
-_NOTABLE = 0.05  # the share of rows that makes repeats a finding, and not only a note
 _SETTLED = 20  # rows of one class, from which a task is taken to have no other
-_BINS = 4  # of a number, to spread over the folds
-
-
-class _Run(NamedTuple):
-    """What `compare` was asked, apart from the rows and what to try on them."""
-
-    groups: Any
-    ids: Any
-    scoring: str
-    cv: int
-    max_rows: Any
-    time_budget: float | None
-    n_jobs: int | None
-    rng: np.random.Generator
-    verbose: bool
 
 
 def compare(
@@ -74,7 +57,7 @@ def compare(
     task_column: str | int | None = None,
     groups: Any = None,
     ids: Any = None,
-    model: AutoPredictor | None = None,
+    model: Any = None,
     learner: Learner | None = None,
     scoring: str = "accuracy",
     n_neighbors: int | None = None,
@@ -91,14 +74,14 @@ def compare(
     as it is, on each task alone, on all tasks as one, and with no learned metric. Beside it stand
     guessing, a linear model and an ensemble of trees.
 
-    With a `learner`, `n_neighbors`, a retrieval score or a sparse X, metrics are compared instead,
-    in the same four ways, by the nearest rows of a row's own task. X must then be numbers.
+    A `learner`, `n_neighbors`, a retrieval score or a sparse X is short for a model of nearest
+    neighbours within each task. Its metric is then what is learned in those four ways.
 
     Parameters
     ----------
     X : data frame, array or sparse matrix of shape (n_rows, n_columns)
     y : array-like of shape (n_rows,)
-        Classes or numbers; give a `model` to say which. A model leaves out rows with no target.
+        Classes or numbers; give a `model` to say which. Rows with no target are left out.
     tasks : array-like of shape (n_rows,), optional
     task_column : str or int, optional
         The column of X that holds the task, in place of `tasks`.
@@ -107,23 +90,24 @@ def compare(
         of a row, and a task's rows with the same id.
     ids : array-like of shape (n_rows,), optional
         Each row's id, if X has no column for it.
-    model : AutoClassifier or AutoRegressor, optional
-        The model to judge, with its options. By default, the one that suits y.
+    model : estimator, optional
+        An `AutoClassifier`, `AutoRegressor`, `MultitaskKNeighborsClassifier` or
+        `MultitaskNearestNeighbors`, with its options. By default, the automatic one that suits y.
     learner : multitask learner, optional
-        The metric to judge; `AutoMetric()` if metrics are compared and none is given.
+        The metric to judge; `AutoMetric()` if neighbours are asked for and none is given.
     scoring : {"accuracy", "balanced_accuracy", "roc_auc", "recall@k", "map@r", "r2"}, \
             default="accuracy"
         Numbers are always scored by "r2". "recall@k" is how often a row's class is among its
         `n_neighbors` nearest; "recall@10" sets that number too. "map@r" is the mean average
         precision over the R nearest, where R is the size of the row's class.
     n_neighbors : int, optional
-        The neighbours that vote; 3 if metrics are compared and none is given.
+        The neighbours that vote; by default 3.
     cv : int, default=5
     max_rows : int, None or "auto", default="auto"
         Larger data is sampled, with small tasks kept whole, and the result says so. "auto" is
-        2,500 rows for a model, and 10,000 for metrics.
+        2,500 rows for an automatic model, and 10,000 for neighbours.
     time_budget : float, optional
-        Seconds to aim for. Among learners, only `AutoMetric` takes one.
+        Seconds to aim for. The model, or its learner, must have this option too.
     n_jobs : int, optional
         The fits to run at once; -1 uses all cores.
     random_state : int, RandomState or Generator, optional
@@ -133,198 +117,178 @@ def compare(
     Returns
     -------
     Comparison
-        Print it, or call its `to_frame` or `to_json`.
+        Print it, or call its `to_html`, `to_frame` or `to_json`.
     """
-    if found := re.fullmatch(r"recall@([1-9]\d*)", str(scoring).lower()):
-        scoring, n_neighbors = "recall@k", int(found[1])
     scoring = str(scoring).lower()
+    if found := re.fullmatch(r"recall@([1-9]\d*)", scoring):
+        scoring, cutoff = "recall@k", int(found[1])
+    else:
+        cutoff = n_neighbors or 3
+    _check_options(scoring, n_neighbors, cv, time_budget, n_jobs)
+    if y is None:
+        raise ValueError("compare requires y to be passed, but the target y is None.")
+    names_neighbors = learner is not None or n_neighbors is not None
+    if names_neighbors and model is not None:
+        raise ValueError("A learner or n_neighbors cannot go with model=. Set it on the model.")
+    if model is None and (names_neighbors or scoring in _RETRIEVAL or sparse.issparse(X)):
+        model = _make_neighbors(learner, scoring, cutoff)
+    elif model is None:
+        model = _choose_automatic(as_vector(y, "y", count_rows(X)), scoring)
+    model = _check_model(model, scoring, time_budget)
+    scoring = "r2" if is_regressor(model) else scoring.replace("@k", f"@{cutoff}")
+
+    rows = read_labelled_rows(model, X, y, tasks, task_column, groups, ids)
+    study, notes = _plan_study(rows, cv, max_rows, make_generator(random_state))
+    model = _prepare(rows.model, rows.problem.names, study.seed)
+    scorer = _choose_scorer(model, study, scoring)
+    answers, warned = run_trials(model, scorer, time_budget, n_jobs, verbose)
+    report(warned)
+
+    predictions, findings = scorer.tabulate(answers["multitask"]), rows.findings
+    if predictions is not None and study.has_classes:
+        findings += check_predictions(
+            predictions.truth.to_numpy(), predictions.prediction.to_numpy()
+        )
+    notes += [diagnostic.message for diagnostic in warned] + rows.notes
+    if study.apart and not study.has_classes:
+        notes.append("Errors are in standard deviations of each task's target.")
+    if time_budget is not None:  # for the report's one fit
+        set_everywhere(model, "time_budget", time_budget / 10)
+    name = getattr(y, "name", None)
+    return summarize(
+        *scorer.judge(answers),
+        study.problem,
+        scoring,
+        cv,
+        model=_name_model(model, scoring),
+        loss=scorer.loss,
+        outcome=None if name in (None, "") else str(name),
+        notes=notes + [finding.message for finding in findings],
+        table_notes=rows.table_notes,
+        findings=findings,
+        predictions=predictions,
+        subject=rows.as_subject(model),
+    )
+
+
+def _check_options(
+    scoring: str, n_neighbors: int | None, cv: int, time_budget: float | None, n_jobs: int | None
+) -> None:
     if scoring not in _SCORES:
         raise ValueError(f"scoring must be one of {quote(_SCORES)}; got {scoring!r}.")
     RULES["cv"].check("cv", cv)
     refuse_endless("cv", cv)
     refuse_endless("n_jobs", n_jobs)
-    if time_budget is not None:
-        POSITIVE.check("time_budget", time_budget)
-    metrics = learner is not None or n_neighbors is not None
-    metrics = metrics or scoring in _RETRIEVAL or sparse.issparse(X)
-    if metrics and (model is not None or scoring == "r2"):
-        raise ValueError(
-            "A learner, n_neighbors, a retrieval score or a sparse X compares metrics on classes, "
-            'so it cannot go with model= or scoring="r2". Set metric= on the model instead.'
-        )
-    if max_rows == "auto":
-        max_rows = _METRIC_ROWS if metrics else _MODEL_ROWS
-    rng = make_generator(random_state)
-    run = _Run(groups, ids, scoring, cv, max_rows, time_budget, n_jobs, rng, verbose)
-    if metrics:
-        k = 3 if n_neighbors is None else n_neighbors
-        result = _compare_metrics(X, y, tasks, _prepare(learner, task_column), k, run)
-    else:
-        result = _compare_models(X, y, tasks, task_column, model, run)
-    name = getattr(y, "name", None)
-    notes = result.notes + [finding.message for finding in result.findings]
-    return replace(result, outcome=str(name) if name not in (None, "") else None, notes=notes)
+    (NONE | COUNT).check("n_neighbors", n_neighbors)
+    (NONE | POSITIVE).check("time_budget", time_budget)
 
 
-def _prepare(learner: Learner | None, task_column: str | int | None) -> Learner:
+def _make_neighbors(learner: Learner | None, scoring: str, k: int) -> Any:
+    """Return the model that judges a learner: by the nearest rows of a row's own task."""
     learner = AutoMetric() if learner is None else learner
-    if not (isinstance(learner, Learner) and capabilities(learner).multitask):
-        raise TypeError(
-            f"learner must be a multitask mtml learner, such as AutoMetric(); got {learner!r}."
-        )
-    learner = quiet(learner)  # a bar for each of the many fits would bury ours
-    if task_column is not None:
-        learner.set_params(task_column=task_column)
-    return learner
-
-
-def _compare_metrics(
-    X: Table, y: Any, tasks: Any, learner: Learner, k: int, run: _Run
-) -> Comparison:
-    COUNT.check("n_neighbors", k)
-    problem = read_problem(learner, X, y, tasks, groups=run.groups)
-    _require_tasks(problem.names)
-    n_rows, width = problem.X.shape
-    y, table, findings = as_vector(y, "y", n_rows), None, []
-    if not sparse.issparse(X):
-        column = learner.get_params().get("task_column")
-        table = as_pandas(X if column is None else split_task_column(X, column)[0])
-        owners = problem.names[problem.tasks[np.argsort(problem.rows)]]
-        findings = check_rows(
-            *read_training(TableEncoder(detect_codes=False), table, y, tasks=owners)
-        )
-    ids = None if run.ids is None else as_vector(run.ids, "ids", n_rows)
-    usable = require_information(problem)
-    problem, repeats, asides = _with_repeats(problem, np.arange(width), table, ids, y)
-    study = plan(problem, usable, run.cv, run.max_rows, run.rng)
-    check_problem(learner, study.problem)
-    # The seed is drawn after the deal, so that all learners share folds.
-    set_everywhere(learner, "random_state", int(run.rng.integers(2**31)), only_unset=True)
-    found = try_metrics(study, learner, run.scoring, k, run.time_budget, run.n_jobs, run.verbose)
-    if found.votes is not None:
-        truth = y[study.problem.rows]
-        findings += check_predictions(truth, truth[found.votes])
-    voters = "search" if run.scoring in _RETRIEVAL else f"{k}-NN"
-    return summarize(
-        found.scores, None, study.problem, run.scoring.replace("@k", f"@{k}"), run.cv,
-        model=f"{voters} on {type(learner).__name__}",
-        notes=study.notes + found.notes + asides,
-        findings=repeats + findings,
-    )  # fmt: skip
-
-
-def _compare_models(
-    X: Table, y: Any, tasks: Any, column: str | int | None, model: Any, run: _Run
-) -> Comparison:
-    if not isinstance(model, AutoPredictor | None):
-        raise TypeError(f"model must be an AutoClassifier or an AutoRegressor; got {model!r}.")
-    X = as_pandas(X)
-    column = getattr(model, "task_column", None) if column is None else column
+    kind = MultitaskNearestNeighbors if scoring in _RETRIEVAL else MultitaskKNeighborsClassifier
+    column = option(learner, "task_column") if isinstance(learner, Learner) else None
     if column is not None:
-        if tasks is not None:
-            raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
-        X, tasks = split_task_column(X, column)
-    if y is None:
-        raise ValueError("compare requires y to be passed, but the target y is None.")
-    model = _model_for(model, as_vector(y, "y", len(X)), run.scoring)
-    encoder, rows = read_training(
-        with_stated(model.encoder, model.columns, model.missing_codes),
-        X,
-        y,
-        numbers=(numbers := is_regressor(model)),
-        tasks=tasks,
-        groups=run.groups,
-        ids=run.ids,
-    )
-    table, findings = rows.table, check_rows(encoder, rows)
-    names, codes = read_tasks(rows.tasks, len(table))
-    _require_tasks(names)
-    classes, y = (None, rows.y) if numbers else encode(rows.y, "y", len(table))
-    groups = None if rows.groups is None else ranks_of(rows.groups)
-    strata = ranks_of(y) * _BINS // len(np.unique(y)) if numbers else y
-    problem = Problem.build(rows.features, names, codes, None, Classes(strata), groups)
-    problem, repeats, asides = _with_repeats(
-        problem.canonical(), feature_layout(encoder)[0], table, rows.ids, y
-    )
-    study = plan(problem, _scorable(problem, y, model), run.cv, run.max_rows, run.rng)
-    problem, kept = study.problem, study.problem.rows
-    costs: Array | float = 1.0
-    if classes is None:
-        y = y[kept]
-    else:
-        classes, y = classes[np.unique(y[kept])], ranks_of(y[kept])
-        costs = class_costs(model.class_weight, classes, y)
-
-    seed = int(run.rng.integers(2**31))
-    trials = Trials(
-        _for_folds(model, encoder, seed), problem, encoder.clean(table.iloc[kept]), y,
-        None if groups is None else groups[kept], seed,
-    )  # fmt: skip
-    found = try_models(trials, study.folds, run.time_budget, run.n_jobs, run.verbose)
-    scoring = "r2" if numbers else run.scoring
-    scores, losses = judge(trials, found, study.folds, scoring, costs)
-    answers = prediction_table(trials, found["multitask"], rows.positions[kept], classes, costs)
-    if not numbers:
-        findings += check_predictions(answers.truth.to_numpy(), answers.prediction.to_numpy())
-    if rows.n_unlabelled:
-        asides.append(f"Left out {rows.n_unlabelled:,} row(s) with no target.")
-    if numbers and trials.apart:
-        asides.append("Errors are in standard deviations of each task's target.")
-    return summarize(
-        scores, losses, problem, scoring, run.cv,
-        model=type(model).__name__,
-        loss="squared error" if numbers else "log loss",
-        notes=study.notes + asides,
-        findings=repeats + findings,
-        predictions=answers,
-    )  # fmt: skip
+        learner = set_everywhere(clone(learner), "task_column", None)
+    return kind(learner, n_neighbors=k, borrow_neighbors=False, task_column=column)
 
 
-def _model_for(model: Any, y: Array, scoring: str) -> Any:
-    if model is None:
-        amounts = y.dtype.kind in "iuf" and scoring == "accuracy" and _are_amounts(y.astype(float))
-        return AutoRegressor() if amounts or scoring == "r2" else AutoClassifier()
-    if scoring not in (("accuracy", "r2") if is_regressor(model) else _SCORES[:3]):
+def _choose_automatic(y: Array, scoring: str) -> Any:
+    has_fractions = y.dtype.kind == "f" and (y % 1 > 0).any()
+    numbers = scoring == "r2" or (scoring == "accuracy" and (has_fractions or is_measurement(y)))
+    return AutoRegressor() if numbers else AutoClassifier()
+
+
+def _check_model(model: Any, scoring: str, time_budget: float | None) -> Any:
+    """Return a copy of a model that can be compared in this way, with its metric spelled out."""
+    if not isinstance(
+        model, AutoPredictor | MultitaskKNeighborsClassifier | MultitaskNearestNeighbors
+    ):
+        raise TypeError(
+            "model must be an AutoClassifier, AutoRegressor, MultitaskKNeighborsClassifier or "
+            f"MultitaskNearestNeighbors; got {model!r}. Give a learner as learner=."
+        )
+    if not isinstance(model, AutoPredictor):
+        if model.metric is None:
+            model = clone(model).set_params(metric=MultitaskBoostMetric())
+        learner = last_step(model.metric)
+        if not (isinstance(learner, Learner) and capabilities(learner).multitask):
+            raise TypeError(
+                f"learner must be a multitask mtml learner, such as AutoMetric(); got {learner!r}."
+            )
+        if time_budget is not None and not hasattr(core_of(learner), "time_budget"):
+            raise ValueError(
+                f"time_budget needs AutoMetric; {type(learner).__name__} has no clock."
+            )
+    suited = (*_OF_CLASSES, *_RETRIEVAL) if is_classifier(model) else _RETRIEVAL
+    if scoring not in (("accuracy", "r2") if is_regressor(model) else suited):
         raise ValueError(f"scoring={scoring!r} does not suit {type(model).__name__}.")
-    return model
+    return clone(model)
 
 
-def _are_amounts(y: Array) -> bool:
-    return bool((y % 1 > 0).any()) or is_measurement(y)
-
-
-def _for_folds(model: Any, encoder: TableEncoder, seed: int) -> Any:
-    """Return a copy of a model that takes each column in a fold as it would in the whole table."""
-    copy = clone(model).set_params(
-        columns=None, missing_codes=None, encoder=for_clean_rows(encoder)
+def _plan_study(
+    rows: Reading, cv: int, max_rows: Any, rng: np.random.Generator
+) -> tuple[Study, list[str]]:
+    """Return the rows to score in their folds, and notes on those that are left out."""
+    model, problem = rows.model, rows.problem
+    if isinstance(model, AutoPredictor):
+        shares = bool(model.shared_labels and model.borrow_neighbors)
+        usable, usual_rows = _find_scorable(problem, rows.y, shares), _MODEL_ROWS
+    else:
+        shares, usable, usual_rows = False, require_information(problem), _METRIC_ROWS
+    problem, folds, notes = plan(
+        problem, usable, cv, usual_rows if max_rows == "auto" else max_rows, rng
     )
-    copy.set_params(task_column=None, n_jobs=None, verbose=False)
-    if not is_regressor(model):
-        copy.set_params(class_weight=None)  # it tilts the decisions afterwards, and not the loss
-    return set_everywhere(copy, "random_state", seed, only_unset=True)
+    kept, y, classes = problem.rows, rows.y[problem.rows], rows.classes
+    if len(classes):
+        y, classes = ranks_of(y), classes[np.unique(y)]
+    study = Study(
+        problem=problem,
+        folds=folds,
+        positions=rows.positions[kept],
+        X=take_rows(rows.X, kept),
+        y=y,
+        classes=classes,
+        groups=None if rows.groups is None else rows.groups[kept],
+        shares_labels=shares,
+        seed=int(rng.integers(2**31)),  # drawn after the deal, so that all models share folds
+    )
+    return study, notes
 
 
-def _require_tasks(names: Array) -> None:
-    if len(names) < 2:
-        raise ValueError("compare needs at least two tasks: pass tasks= or task_column=.")
-
-
-def _scorable(problem: Problem, y: Array, model: Any) -> Array:
+def _find_scorable(problem: Problem, y: Array, shares_labels: bool) -> Array:
     """Mark the tasks whose targets vary, or are so few that they may agree by chance."""
     varied = np.array([np.ptp(y[problem.rows[rows]]) > 0 for rows in spans(problem.bounds)])
     if not varied.any():
         raise ValueError("There is nothing to learn from: in each task, all targets are the same.")
-    if not is_regressor(model) and len(np.unique(y)) == len(y):
+    if y.dtype.kind != "f" and len(np.unique(y)) == len(y):
         raise ValueError("There is nothing to learn from: no label occurs twice.")
-    shares = bool(model.shared_labels and model.borrow_neighbors)
-    return varied | (shares & (np.diff(problem.bounds) < _SETTLED))
+    return varied | (shares_labels & (np.diff(problem.bounds) < _SETTLED))
 
 
-def _with_repeats(
-    problem: Problem, sources: Array, table: pd.DataFrame | None, ids: Array | None, y: Array
-) -> tuple[Problem, list[Finding], list[str]]:
-    """Keep repeats in one fold. Many are a finding, and a few only a note."""
-    units, found = find_repeats(problem, sources, table, ids, y)
-    findings = [finding for share, finding in found if share >= _NOTABLE]
-    notes = [finding.message for share, finding in found if share < _NOTABLE]
-    return replace(problem, units=units), findings, notes
+def _prepare(model: Any, tasks: Array, seed: int) -> Any:
+    """Make a model fit for any part of the rows: seeded, quiet, and on one process."""
+    for path, weights in model.get_params().items():
+        if path.endswith("task_weight") and isinstance(weights, Mapping):
+            read_task_weights(weights, tasks)  # refuses a misspelled task
+            model.set_params(**{path: dict.fromkeys(tasks.tolist(), 1) | dict(weights)})
+    set_everywhere(model, "verbose", False).set_params(task_column=None, n_jobs=None)
+    return set_everywhere(model, "random_state", seed, only_unset=True)
+
+
+def _choose_scorer(model: Any, study: Study, scoring: str) -> scorers.Scorer:
+    if "@" in scoring:
+        return scorers.Retrieval(study, scoring)
+    if is_regressor(model):
+        return scorers.Numbers(study, scoring)
+    if isinstance(model, AutoPredictor):
+        return scorers.Probabilities(study, scoring, model.class_weight)
+    return scorers.Votes(study, scoring)
+
+
+def _name_model(model: Any, scoring: str) -> str:
+    if isinstance(model, AutoPredictor):
+        return type(model).__name__
+    k = "k" if model.n_neighbors == "auto" else model.n_neighbors
+    use = "search" if "@" in scoring else f"{k}-NN"
+    return f"{use} on {type(last_step(model.metric)).__name__}"

@@ -112,26 +112,3 @@ def placements(shares: Matrix, labels: Array) -> Array:
                 2 * len(rest)
             )
     return values
-
-
-def average_precisions(hits: Array, n_relevant: Array) -> Array:
-    """Return each query's average precision over its first R results, R its class's size."""
-    ranks = np.arange(1, hits.shape[1] + 1)
-    precisions = hits * np.cumsum(hits, axis=1) / ranks * (ranks <= n_relevant[:, None])
-    return precisions.sum(axis=1) / np.maximum(n_relevant, 1)
-
-
-def by_chance(labels: Array, scoring: str, k: int) -> Array:
-    """Return the score that each of one task's rows expects from a guess that sees no column."""
-    _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    share = (counts[labels] - 1) / (len(labels) - 1)  # of the other rows, in its class
-    if scoring == "accuracy":
-        commonest = counts == counts.max()
-        return commonest[labels] / commonest.sum()
-    if scoring == "recall@k":
-        return 1 - (1 - share) ** k
-    if scoring == "map@r":  # at rank i a hit has the precision (1 + (i - 1) share) / i
-        depth = np.maximum(counts[labels] - 1, 1)
-        harmonic = np.cumsum(1 / np.arange(1, depth.max() + 1))[depth - 1]
-        return share * (share + (1 - share) * harmonic / depth)
-    return np.full(len(labels), 0.5 if scoring == "roc_auc" else 1 / len(counts))

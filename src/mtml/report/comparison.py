@@ -4,15 +4,50 @@ import json
 import textwrap
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from html import escape
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from mtml.columns.checks.findings import Finding
-from mtml.core.text import format_table, printable
-from mtml.selection import verdict
-from mtml.selection.figures import GAIN, MEANINGS, METHODS, SCORE_NAMES, Estimate, amount, saving
+from mtml.compute.arrays import Array, Table
+from mtml.core.inputs import take_rows
+from mtml.core.text import format_table
+from mtml.exceptions import held_warnings
+from mtml.io.atomic import FilePath, replacing
+from mtml.report import verdict
+from mtml.report.scores import (
+    GAIN,
+    Estimate,
+    list_tasks,
+    tabulate_methods,
+    tabulate_tasks,
+    write_caption,
+)
 
 _WIDTH = 88
+
+
+class Subject(NamedTuple):
+    """The unfitted model that was compared, and all the rows that have a target."""
+
+    model: Any
+    X: Table
+    y: Array
+    tasks: Array
+    groups: Array | None
+    units: Array  # equal for rows that would give each other away
+    ids: Array | None
+    positions: Array  # among the rows that the user gave
+
+    def fit(self, rows: Array) -> Any:
+        """Return the model fitted to some rows, with their places here as their ids."""
+        model, given = clone(self.model), {"tasks": self.tasks[rows], "ids": rows}
+        if self.groups is not None and has_fit_parameter(model, "groups"):
+            given["groups"] = self.groups[rows]
+        with held_warnings():  # the comparison has said all that
+            return model.fit(take_rows(self.X, rows), self.y[rows], **given)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -37,12 +72,14 @@ class Comparison:
         for the number of tasks.
     notes : list of str
         What was left out or sampled, what the fits warned of, and the findings' messages.
+    table_notes : list of str
+        How the table was read, as in `TableEncoder.notes_`.
     outcome : str or None
         The name of the label, where it has one.
     model : str
         What was tried.
     loss : {"log loss", "squared error"} or None
-        What the verdict rests on. With None, as when metrics are compared, it rests on the score.
+        What the verdict rests on. With None, as for votes and searches, it rests on the score.
     losses, task_losses : dict
         As `overall` and `per_task`, for the loss. A gain is the other's loss less multitask's.
     better_than_guessing : list of str or None
@@ -52,6 +89,9 @@ class Comparison:
     predictions : pandas DataFrame or None
         The model's answer for each row while it was held out: "row" (its position), "task",
         "truth", "prediction", and its "probability" or the "low" and "high" of a 90% interval.
+        A search has none.
+    subject : named tuple or None
+        The model and its rows, for `to_html`. A pickled or copied result has none.
     """
 
     scoring: str
@@ -62,6 +102,7 @@ class Comparison:
     helped_tasks: list[Any]
     hurt_tasks: list[Any]
     notes: list[str]
+    table_notes: list[str] = field(default_factory=list)
     outcome: str | None = None
     model: str = ""
     loss: str | None = None
@@ -70,6 +111,7 @@ class Comparison:
     better_than_guessing: list[str] | None = None
     findings: list[Finding] = field(default_factory=list)
     predictions: Any = field(default=None, compare=False)
+    subject: Subject | None = field(default=None, compare=False)
 
     @property
     def beats_guessing(self) -> bool | None:
@@ -103,14 +145,12 @@ class Comparison:
         """All the answers, in order."""
         return " ".join(self.answers.values())
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """Return a pandas frame with a row per task and a last one, "overall".
 
         Each figure has three columns: its value, and "low" and "high" for its interval. Losses
         follow the scores, as "multitask loss" and so on.
         """
-        import pandas as pd  # slow to import
-
         records = [
             {"rows": size}
             | {
@@ -119,7 +159,7 @@ class Comparison:
                 for name, found in row.items()
                 for end, part in zip(("", " low", " high"), found, strict=True)
             }
-            for _, size, scores, losses in self._rows()
+            for _, size, scores, losses in list_tasks(self)
         ]
         return pd.DataFrame(
             records, pd.Index([*self.per_task, "overall"], name="task", tupleize_cols=False)
@@ -131,103 +171,71 @@ class Comparison:
         def figures(row: dict[str, Estimate]) -> dict[str, Any]:
             return {name: found._asdict() for name, found in row.items()}
 
-        plain = (
-            "verdict", "sharing_helps", "helped_tasks", "hurt_tasks", "scoring", "cv", "notes",
-            "headline", "answers", "beats_guessing", "outcome", "model", "loss",
-        )  # fmt: skip
-        content = {name: getattr(self, name) for name in plain} | {
+        said = ("verdict", "sharing_helps", "helped_tasks", "hurt_tasks", "headline", "answers")
+        about = (
+            "beats_guessing",
+            "scoring",
+            "cv",
+            "notes",
+            "table_notes",
+            "outcome",
+            "model",
+            "loss",
+        )
+        content = {name: getattr(self, name) for name in (*said, *about)} | {
             "findings": [finding._asdict() for finding in self.findings],
             "overall": figures(self.overall),
             "losses": figures(self.losses),
             "tasks": [
                 {"task": task, "rows": size} | figures(scores) | {"losses": figures(losses)}
-                for task, size, scores, losses in self._rows()[:-1]
+                for task, size, scores, losses in list_tasks(self)[:-1]
             ],
         }
         return json.dumps(content, indent=2, default=str)
+
+    def to_html(
+        self, path: FilePath | None = None, *, source: str | None = None, examples: bool = False
+    ) -> str | None:
+        """Write a report for a reader who does not know mtml: one page that loads and runs nothing.
+
+        The model is fitted once more, to all the rows, to show what it goes by.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            The file to write. Without it the page is returned.
+        source : str, optional
+            The table's name, for the title.
+        examples : bool, default=False
+            Explain a few predictions of an automatic model. Only then does the page show rows of
+            the table, and their ids.
+
+        Returns
+        -------
+        str or None
+        """
+        from mtml.report.page import render_report  # slow to import
+
+        page = render_report(self, source, examples)
+        if path is None:
+            return page
+        with replacing(path) as file:
+            file.write(page.encode())
+        return None
 
     def __repr__(self) -> str:
         found = [f"Check the data: {finding.message}" for finding in self.findings]
         parts = [textwrap.fill(text, _WIDTH) for text in (*self.answers.values(), *found)]
         if self.loss is not None:
-            parts.append(format_table(self._method_cells()))
-        parts.append(format_table(self._task_cells(), footer=True))
-        return "\n\n".join([*parts, textwrap.fill(self._caption, _WIDTH)])
+            parts.append(format_table(tabulate_methods(self)))
+        parts.append(format_table(tabulate_tasks(self), footer=True))
+        notes = filter(None, (write_caption(self), " ".join(self.table_notes)))
+        return "\n\n".join([*parts, *(textwrap.fill(text, _WIDTH) for text in notes)])
 
     def _repr_html_(self) -> str:
-        found = [f"Check the data: {finding.message}" for finding in self.findings]
-        texts = "".join(f"<p>{escape(text)}</p>" for text in (*self.answers.values(), *found))
-        return f"<p><strong>{escape(self.headline)}</strong></p>{texts}{html_table(self)}"
+        from mtml.report.page import render_summary  # slow to import
 
-    @property
-    def _score_name(self) -> str:
-        return SCORE_NAMES.get(self.scoring, self.scoring)
+        return render_summary(self)
 
-    @property
-    def _caption(self) -> str:
-        method = f"by {self.cv}-fold cross-validation"
-        if self.loss == "squared error":
-            scores = f"Figures by task are typical errors (root mean squared), {method}."
-        else:
-            scores = f"Scores are {self._score_name} in %, {method}."
-        if self.loss == "log loss":
-            scores += " Log loss judges the probabilities, and lower is better."
-        gain = "multitask less separate"
-        if self.loss is not None:
-            gain = f"the % of separate's {self.loss} that multitask saves"
-        messages = {finding.message for finding in self.findings}
-        return " ".join(
-            [
-                f"{scores} The gain is {gain}, with its 95% interval. Overall, tasks count the "
-                "same, but for small ones, which count by their rows.",
-                *(note for note in self.notes if note not in messages),
-            ]
-        )
-
-    def _rows(self) -> list[tuple[Hashable, int, dict[str, Estimate], dict[str, Estimate]]]:
-        rows = [
-            (task, self.n_rows[task], scores, self.task_losses.get(task, {}))
-            for task, scores in self.per_task.items()
-        ]
-        return [*rows, ("overall", sum(self.n_rows.values()), self.overall, self.losses)]
-
-    def _method_cells(self) -> list[list[str]]:
-        numbers = self.loss == "squared error"
-        loss_name = "typical error" if numbers else "log loss"
-        cells = [["method", f"{self._score_name}, %", "95% interval", loss_name]]
-        for method in (it for it in MEANINGS if it in self.losses):
-            value, low, high = (f"{100 * end:z.1f}" for end in self.overall[method])
-            loss = self.losses[method].value
-            shown = amount(loss**0.5) if numbers else f"{loss:.3f}"
-            cells.append([f"{method} ({MEANINGS[method]})", value, f"{low} to {high}", shown])
-        return cells
-
-    def _task_cells(self) -> list[list[str]]:
-        methods = [it for it in ("guessing", *METHODS) if it in self.overall]
-        cells = [["task", "rows", *methods, "gain", "interval"]]
-        for task, size, scores, losses in self._rows():
-            if losses:
-                value, low, high = (f"{end:+z.0f}" for end in saving(losses, "separate"))
-            else:
-                value, low, high = (f"{100 * end:+z.1f}" for end in scores[GAIN])
-            if self.loss == "squared error":
-                shown = [amount(losses[method].value ** 0.5) for method in methods]
-            else:
-                shown = [f"{100 * scores[method].value:.1f}" for method in methods]
-            cells.append([printable(task), str(size), *shown, value, f"{low} to {high}"])
-        return cells
-
-
-def html_table(comparison: Comparison) -> str:
-    """Return the scores by task as an HTML table, with its caption."""
-    head, *body, foot = comparison._task_cells()
-
-    def line(row: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
-
-    rows = "".join(line(row, "td") for row in body)
-    return (
-        f'<div class="table"><table>'
-        f"<thead>{line(head, 'th')}</thead><tbody>{rows}</tbody>"
-        f"<tfoot>{line(foot, 'th')}</tfoot></table></div><p>{escape(comparison._caption)}</p>"
-    )
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"subject": None}  # a stored result must not take the table with it

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy import sparse
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -15,7 +16,7 @@ from mtml.core.tasks import encode
 from mtml.fitting.blending import embed
 from mtml.learners.base import Learner
 from mtml.learners.fitted import FittedMetrics, fit_of, read_columns, read_rows, task_code
-from mtml.plot.style import GOOD, MOST_LABELS, NEUTRAL, axes_or_new, label, name_rows, new_axes
+from mtml.report.figures import GOOD, MOST_LABELS, NEUTRAL, axes_or_new, label, name_rows, new_axes
 
 _MOST_POINTS, _MOST_CLASSES, _COMPARED_ROWS = 2000, 10, 150
 
@@ -53,8 +54,7 @@ def embedding(
     rows = thinned(np.flatnonzero(codes == code), _MOST_POINTS)
     classes, labels = encode(y, "y", len(codes))
     axes = new_axes(2, 3.2) if axes is None else axes
-    X = X[rows]
-    labels = labels[rows]
+    X, labels = X[rows], labels[rows]
     counts = np.bincount(labels)
     shown = np.sort(
         np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]
@@ -72,15 +72,8 @@ def embedding(
         ax.set_aspect("equal", "datalim")
     axes[0].set_ylabel("" if task is None else label(task))
     names = [f" {label(name)}" for name in classes[shown]]  # a leading underscore would hide one
-    axes[1].legend(
-        dots,
-        names,
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-        frameon=False,
-        fontsize="small",
-        handletextpad=0,
-    )
+    style: dict[str, Any] = {"frameon": False, "fontsize": "small", "handletextpad": 0}
+    axes[1].legend(dots, names, loc="center left", bbox_to_anchor=(1, 0.5), **style)
     return axes
 
 
@@ -166,6 +159,16 @@ def feature_importance(
     Axes
     """
     _require_learner(metric)
+    shares = measure_importance(metric, X, task).iloc[: min(top, MOST_LABELS)][::-1]
+    ax = axes_or_new(ax)
+    ax.barh(range(len(shares)), 100 * shares, color=GOOD)
+    name_rows(ax, shares.index, "columns")
+    ax.set_xlabel("share of the squared distance, %")
+    return ax
+
+
+def measure_importance(metric: Learner, X: Table, task: Hashable = None) -> pd.Series:
+    """Return the shares that `feature_importance` draws, by column, largest first."""
     X, form = read_columns(metric, X), fit_of(metric).form
     variances = (
         X.multiply(X).mean(axis=0) - X.mean(axis=0) ** 2 if sparse.issparse(X) else X.var(axis=0)
@@ -176,12 +179,6 @@ def feature_importance(
         parts = variances * (
             np.square(form.factor(code)).sum(axis=0) + (0 if diagonal is None else diagonal)
         )
-        shares.append(100 * parts / (parts.sum() or 1))
-    mean = np.mean(shares, axis=0)
-    names = feature_columns(metric) or range(X.shape[1])
-    order = np.argsort(mean)[-min(top, MOST_LABELS) :]
-    ax = axes_or_new(ax)
-    ax.barh(range(len(order)), mean[order], color=GOOD)
-    name_rows(ax, (names[index] for index in order), "columns")
-    ax.set_xlabel("share of the squared distance, %")
-    return ax
+        shares.append(parts / (parts.sum() or 1))
+    mean = pd.Series(np.mean(shares, axis=0), feature_columns(metric))
+    return mean.sort_values(ascending=False, kind="stable")

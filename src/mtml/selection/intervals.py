@@ -7,8 +7,8 @@ from scipy import stats
 
 from mtml.compute.arrays import Array, ranks_of, spans
 from mtml.constraints.problem import Problem
-from mtml.selection.comparison import Comparison
-from mtml.selection.figures import Estimate
+from mtml.report.comparison import Comparison
+from mtml.report.scores import Estimate
 from mtml.selection.scoring import class_balance
 from mtml.selection.study import task_shares, units_of
 

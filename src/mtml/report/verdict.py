@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from mtml.core.text import quote
-from mtml.selection.figures import GAIN, HALF, MEANINGS, NEW_TASK, SCORE_NAMES, amount, saving
+from mtml.report.scores import GAIN, HALF, MEANINGS, NEW_TASK, amount, name_score, saving
 
 if TYPE_CHECKING:
-    from mtml.selection.comparison import Comparison
+    from mtml.report.comparison import Comparison
 
 _GUESSING, _SHARING = "Is the model better than guessing?", "Did sharing help?"
 _OPENINGS = {True: "Sharing helps", False: "Sharing hurts", None: "No difference can be told"}
@@ -58,7 +58,7 @@ def _name(result: "Comparison") -> str:
     """Return the name of the figure that `_figure` gives."""
     if result.loss == "squared error":
         return "typical error"
-    return SCORE_NAMES.get(result.scoring, result.scoring)
+    return name_score(result)
 
 
 def _figure(result: "Comparison", method: str, *, interval: bool = False) -> str:

@@ -1,0 +1,157 @@
+"""Read the rows that `compare` was given, check them, and find those that must share a fold."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import is_regressor
+
+from mtml.columns.checks.findings import Finding
+from mtml.columns.checks.table import check_rows
+from mtml.columns.encoder import feature_layout, for_clean_rows, with_stated
+from mtml.columns.rows import read_training
+from mtml.compute.arrays import Array, Table, ranks_of
+from mtml.constraints.problem import Problem
+from mtml.constraints.targets import Classes
+from mtml.core.inputs import count_rows, read_features, split_task_column, take_rows
+from mtml.core.tasks import as_vector, encode, read_tasks
+from mtml.predictors.base import AutoPredictor
+from mtml.predictors.repeats import find_copies, find_subjects, join_units, paired
+from mtml.report.comparison import Subject
+from mtml.selection.study import units_of
+
+_NOTABLE = 0.05  # the share of rows that makes repeats a finding, and not only a note
+_BINS = 4  # of a number, to spread over the folds
+_SPARSE_COLUMNS = 200
+
+
+class Reading(NamedTuple):
+    """The rows that have a target, in the user's order, and what is wrong with them."""
+
+    model: Any  # set to take any part of X as it would the whole
+    problem: Problem  # their features, tasks, strata and units
+    X: Table
+    y: Array  # numbers, or indices into the classes
+    classes: Array
+    groups: Array | None
+    ids: Array | None
+    positions: Array
+    findings: list[Finding]
+    notes: list[str]
+    table_notes: list[str]
+
+    def as_subject(self, model: Any) -> Subject:
+        """Return what a report needs to fit a model to all these rows."""
+        problem, places = self.problem, np.argsort(self.problem.rows)
+        return Subject(
+            model=model,
+            X=self.X,
+            y=self.classes[self.y] if len(self.classes) else self.y,
+            tasks=problem.names[problem.tasks[places]],
+            groups=self.groups,
+            units=units_of(problem)[places],
+            ids=self.ids,
+            positions=self.positions,
+        )
+
+
+def read_labelled_rows(
+    model: Any, X: Table, y: Any, tasks: Any, column: str | int | None, groups: Any, ids: Any
+) -> Reading:
+    """Read a table as a model would. The model is changed."""
+    column = model.task_column if column is None else column
+    if column is not None:
+        if tasks is not None:
+            raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
+        X, tasks = split_task_column(X, column)
+    numbers, is_automatic = is_regressor(model), isinstance(model, AutoPredictor)
+    # Sparse rows are numbers already, so a column stands in for them while the rest is read.
+    is_sparse = sparse.issparse(X) and not is_automatic
+    encoder, rows = read_training(
+        with_stated(*(getattr(model, it, None) for it in ("encoder", "columns", "missing_codes"))),
+        np.linspace(0, 1, count_rows(X))[:, None] if is_sparse else X,
+        y,
+        numbers=numbers,
+        tasks=tasks,
+        groups=groups,
+        ids=ids,
+    )
+    names, codes = read_tasks(rows.tasks, len(rows.y))
+    if len(names) < 2:
+        raise ValueError("compare needs at least two tasks: pass tasks= or task_column=.")
+    classes, y = (np.zeros(0), rows.y) if numbers else encode(rows.y, "y", len(rows.y))
+    if groups is not None:  # numbered by name, since the deal follows their order
+        _, first, members = np.unique(rows.groups, return_index=True, return_inverse=True)
+        given = as_vector(groups, "groups", rows.n_given)[rows.positions[first]]
+        groups = encode(given, "groups", len(given))[1][members]
+
+    features, sources, findings = rows.features, feature_layout(encoder)[0], []
+    if is_sparse:
+        X = features = read_features(take_rows(X, rows.positions))
+        sources = np.arange(X.shape[1])
+    elif is_automatic:
+        X = encoder.clean(rows.table)
+        model.set_params(columns=None, missing_codes=None, encoder=for_clean_rows(encoder))
+    else:
+        X = pd.DataFrame(features, rows.table.index, encoder.get_feature_names_out(), copy=False)
+        model.set_params(encoder=None)
+    if not is_sparse:
+        findings = check_rows(encoder, rows)
+
+    strata = ranks_of(y) * _BINS // len(np.unique(y)) if numbers else y
+    problem = Problem.build(features, names, codes, None, Classes(strata), groups)
+    problem = problem.canonical() if is_automatic else problem
+    units, repeats = _find_repeats(problem, sources, rows.table, rows.ids, y)
+    notes = [finding.message for share, finding in repeats if share < _NOTABLE]
+    if rows.n_unlabelled:
+        notes.append(f"Left out {rows.n_unlabelled:,} row(s) with no target.")
+    id_columns = (rows.table[n].to_numpy() for n in rows.table if encoder.roles_[n] == "id")
+    return Reading(
+        model=model,
+        problem=replace(problem, units=units),
+        X=X,
+        y=y,
+        classes=classes,
+        groups=groups,
+        ids=next(id_columns, None) if rows.ids is None else rows.ids,
+        positions=rows.positions,
+        findings=[finding for share, finding in repeats if share >= _NOTABLE] + findings,
+        notes=notes,
+        table_notes=encoder.notes_,
+    )
+
+
+def _find_repeats(
+    problem: Problem, sources: Array, table: pd.DataFrame, ids: Array | None, y: Array
+) -> tuple[Array | None, list[tuple[float, Finding]]]:
+    """Return units that keep repeats together, and each kind of repeat with its share of the rows.
+
+    `sources` is each feature's column. `table`, `ids` and `y` follow `problem.X`.
+    """
+    n_rows, found = len(problem.rows), []
+    units = units_of(problem)
+    copies = [("repeated rows", None, _copies(problem, sources, y[problem.rows]))]
+    subjects = find_subjects(
+        table.iloc[problem.rows], None if ids is None else ids[problem.rows], problem.tasks
+    )
+    for kind, column, codes in [*copies, *(("repeated ids", *it) for it in subjects)]:
+        if (joined := join_units(units, codes)).max() == units.max():
+            continue
+        extra = np.ones(n_rows, bool)
+        extra[np.unique(codes, return_index=True)[1]] = False
+        tasks = tuple(problem.names[np.unique(problem.tasks[extra])].tolist())
+        facts = {"n_extra": int(extra.sum()), "n_rows": n_rows}
+        found.append((float(extra.mean()), Finding(kind, column, tasks, facts)))
+        units = joined
+    return (units if found else problem.units), found
+
+
+def _copies(problem: Problem, sources: Array, y: Array) -> Array:
+    X = problem.X[problem.rows]
+    if not sparse.issparse(X):
+        return find_copies(X, sources, problem.tasks, y, None).across
+    fullest = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_SPARSE_COLUMNS]
+    found = find_copies(X[:, fullest].toarray(), sources[:_SPARSE_COLUMNS], problem.tasks, y, None)
+    return paired(found.across, problem.copies)

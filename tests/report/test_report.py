@@ -1,0 +1,168 @@
+import pickle
+import re
+from dataclasses import replace
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import mtml
+from mtml.columns.checks.findings import Finding
+from mtml.report.figures import BAD, GOOD
+from mtml.report.held_out import Calibration
+from tests.support import assert_close
+
+TAG = "<script>"
+
+
+def words(markup):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+def lines(markup):
+    rows = re.findall(r"<tr>(.*?)</tr>", markup, re.S)
+    return [[unescape(cell) for cell in re.findall(r"<t[dh][^>]*>(.*?)</t", row)] for row in rows]
+
+
+def patients():
+    """A table with markup in every name, whose first two rows have no label."""
+    table = mtml.datasets.make_patients(n_clinics=2, n_per_clinic=40, random_state=0)
+    ids, tasks = (TAG + table.pop(name).to_numpy(object) for name in ("patient", "clinic"))
+    stay = table["age"] / 10 + table["blood_pressure"] / 20 + np.sin(table.index)
+    X = table.drop(columns="readmitted").add_prefix(TAG)
+    return X, stay.mask(table.index < 2).rename(TAG), tasks, ids
+
+
+def compare(X, y, **options):
+    return mtml.compare(X, y, cv=2, random_state=0, **options)
+
+
+@pytest.fixture(scope="module")
+def classes():
+    X, stay, tasks, ids = patients()
+    y = (stay > stay.median()).map({True: f"{TAG}long", False: f"{TAG}short"}).mask(stay.isna())
+    return compare(X, y, tasks=tasks, ids=ids)
+
+
+@pytest.fixture(scope="module")
+def numbers():
+    X, stay, tasks, ids = patients()
+    return compare(X, stay, tasks=tasks, ids=ids)
+
+
+@pytest.fixture(scope="module")
+def votes():
+    X, stay, tasks, ids = patients()
+    metric = make_pipeline(StandardScaler(), mtml.MultitaskLDA())
+    model = mtml.MultitaskKNeighborsClassifier(metric, n_neighbors=3, borrow_neighbors=False)
+    return compare(X, (stay > stay.median()).rename(TAG), tasks=tasks, ids=ids, model=model)
+
+
+def with_predictions(comparison, **columns):
+    return replace(comparison, predictions=pd.DataFrame(columns), subject=None).to_html()
+
+
+@pytest.mark.parametrize("case", ["classes", "numbers", "votes"])
+def test_the_page_loads_nothing_and_users_text_stays_text(case, request, tmp_path):
+    leak = Finding("leak", TAG, (), {})
+    comparison = replace(request.getfixturevalue(case), findings=[leak])
+    comparison.to_html(tmp_path / "report.html", source=f"{TAG}\x1b", examples=True)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert TAG not in page
+    assert "\x1b" not in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    for said in [*comparison.answers.values(), leak.message, f"{TAG}blood_pressure"]:
+        assert said in words(page)
+
+
+def test_ids_are_shown_only_when_asked_for(numbers):
+    assert not re.search(r"P\d\d", words(numbers.to_html()))
+    assert re.search(r"P\d\d", words(numbers.to_html(examples=True)))
+
+
+def test_a_stored_result_leaves_the_table_behind_and_still_reports(numbers):
+    stored = pickle.dumps(numbers)
+    assert b"P07" not in stored
+    assert numbers.headline in words(pickle.loads(stored).to_html(examples=True))
+
+
+def test_a_model_that_only_guesses_is_not_explained(classes):
+    page = replace(classes, better_than_guessing=[]).to_html(examples=True)
+    assert 'class="bars"' not in page
+    assert 'class="example"' not in page
+
+
+@pytest.mark.parametrize("relation", ["copies", "groups"])
+def test_no_row_is_explained_by_itself_or_its_relatives(relation):
+    X, y, tasks, _ = patients()
+    size, twice = 40, np.tile(np.arange(20, 60), 2)
+    X, y, tasks = X.iloc[twice].reset_index(drop=True), y.to_numpy()[twice], tasks[twice]
+    groups = twice if relation == "groups" else None
+    if relation == "groups":
+        X[f"{TAG}pulse"] += np.arange(2 * size) // size
+    page = compare(X, y, tasks=tasks, groups=groups).to_html(examples=True)
+    asked = [int(row) for row in re.findall(r": row (\d+)</h3>", page)]
+    cited = [int(row) % size for row in re.findall(r"<td>row (\d+)</td>", page)]
+    assert (len(asked), len(cited)) == (3, 12)
+    assert not {row % size for row in asked} & set(cited)
+    rest = ~np.isin(twice, twice[asked])
+    blind = mtml.AutoRegressor().fit(
+        X[rest], y[rest], tasks=tasks[rest], groups=None if groups is None else groups[rest]
+    )
+    stated = [float(value) for value in re.findall(r"It predicts ([\d.]+),", page)]
+    np.testing.assert_allclose(stated, blind.predict(X.iloc[asked], tasks=tasks[asked]), rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "stated", "judgement"),
+    [(400, 0.9, "fewer"), (400, 0.76, "agree"), (400, 0.6, "more"), (8, 0.85, "chance")],
+)
+def test_calibration_is_judged_against_the_share_that_was_right(n_rows, stated, judgement):
+    assert Calibration.of(np.arange(n_rows) % 4 > 0, stated) == (stated, 0.75, judgement)
+
+
+def test_intervals_are_counted_by_the_size_of_the_prediction(numbers):
+    guess = np.arange(200.0)
+    truth = guess + np.where(guess < 150, 1, -5)
+    page = with_predictions(numbers, truth=truth, prediction=guess, low=guess - 2, high=guess + 2)
+    assert lines(page)[-2:] == [
+        ["100 to 149", "50", "±2", "100%"],
+        ["150 to 199", "50", "±2", "0%"],
+    ]
+
+
+def test_confusion_is_a_grid_for_few_classes_and_a_list_for_many(classes):
+    few = with_predictions(classes, truth=list("aaab"), prediction=list("abbb"), probability=0.5)
+    assert lines(few)[-2:] == [["a", "1", "2", "33%"], ["b", "0", "1", "100%"]]
+    truth = np.arange(500).repeat(4)
+    guess = truth.copy()
+    guess[[4, 28, 29, 30]] = [0, 9, 9, 8]
+    many = with_predictions(classes, truth=truth, prediction=guess, probability=0.5)
+    assert lines(many)[-2:] == [["7", "4", "25%", "9 (2)"], ["1", "4", "75%", "0 (1)"]]
+
+
+def test_gains_draw_the_loss_that_their_colours_rest_on(classes):
+    comparison = classes
+    found = {
+        task: 100 * (1 - row["multitask"].value / row["separate"].value)
+        for task, row in comparison.task_losses.items()
+    }
+    worst, best = sorted(found, key=found.get)
+    comparison = replace(comparison, helped_tasks=[best], hurt_tasks=[worst])
+    ax = mtml.plot.gains(comparison, ax=Figure().subplots())
+    assert_close(ax.collections[1].get_offsets()[:, 0], sorted(found.values()))
+    assert [to_hex(colour) for colour in ax.collections[1].get_facecolors()] == [BAD, GOOD]
+    assert "log loss" in ax.get_xlabel()
+
+
+def test_the_learning_curve_takes_a_raw_table_and_numbers(numbers):
+    X, y, tasks, _ = patients()
+    ax = Figure().subplots()
+    mtml.plot.learning_curve(X, y, tasks=tasks, train_sizes=[0.5, 1], cv=2, random_state=0, ax=ax)
+    assert ax.get_ylabel() == "R², %"
+    assert_close(ax.lines[-1].get_ydata()[-1], 100 * numbers.overall["multitask"].value)
