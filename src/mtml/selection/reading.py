@@ -87,7 +87,7 @@ def read_labelled_rows(
         given = as_vector(groups, "groups", rows.n_given)[rows.positions[first]]
         groups = encode(given, "groups", len(given))[1][members]
 
-    features, sources, findings = rows.features, feature_layout(encoder)[0], []
+    features, sources = rows.features, feature_layout(encoder)[0]
     if is_sparse:
         X = features = read_features(take_rows(X, rows.positions))
         sources = np.arange(X.shape[1])
@@ -97,8 +97,7 @@ def read_labelled_rows(
     else:
         X = pd.DataFrame(features, rows.table.index, encoder.get_feature_names_out(), copy=False)
         model.set_params(encoder=None)
-    if not is_sparse:
-        findings = check_rows(encoder, rows)
+    findings = [] if is_sparse else check_rows(encoder, rows)
 
     strata = ranks_of(y) * _BINS // len(np.unique(y)) if numbers else y
     problem = Problem.build(features, names, codes, None, Classes(strata), groups)
@@ -119,7 +118,7 @@ def read_labelled_rows(
         positions=rows.positions,
         findings=[finding for share, finding in repeats if share >= _NOTABLE] + findings,
         notes=notes,
-        table_notes=encoder.notes_,
+        table_notes=rows.notes if is_sparse else encoder.notes_,
     )
 
 
