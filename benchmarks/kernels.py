@@ -8,9 +8,8 @@ from mtml.compute.threads import thread_budget, thread_map
 from mtml.constraints.problem import Problem
 from mtml.constraints.targets import Classes
 from mtml.constraints.triplets import make_triplets
-from mtml.core.form import MetricForm
-from mtml.gp.evidence import first_guess
-from mtml.gp.kernel import Points, covariance
+from mtml.gp.pairs import Metric, Parameter
+from mtml.gp.terms import Constant, Kernel, Linear, Matern
 from mtml.solvers.boosting.loss import ExponentialLoss
 
 
@@ -21,13 +20,15 @@ def seconds(kernel, repeats, n_threads):
 
 def covariance_kernel(X, n_blocks=40, n_rows=400):
     """Return the kernel matrices of some blocks, their products' time, and what limits them."""
-    kernel, weights = first_guess(1, X.shape[1], shares=True)
-    form, tasks = MetricForm.from_diagonals(weights), np.zeros(n_rows, int)
+    size, metric, tasks = Parameter("size"), Metric("plain"), np.zeros(n_rows, int)
+    terms = Matern(size, metric, Parameter("rate")), Linear(size, metric), Constant(size)
+    kernel = Kernel.of(terms, [], 1)
     parts = np.split(X[: n_blocks * n_rows].astype(float), n_blocks)
-    points, square = [Points.of(form, kernel, part, tasks) for part in parts], np.ones((1500, 1500))
+    points = [kernel.points({"plain": part, "task": tasks}) for part in parts]
+    square = np.ones((1500, 1500))
     flops = 2 * 1500**3 / timed(np.matmul, square, square, repeats=5)[1]
     least = 2 * n_blocks * n_rows**2 * X.shape[1] / flops
-    return lambda: thread_map(lambda A: covariance(kernel, A, A), points), least, "arithmetic"
+    return lambda: thread_map(lambda A: kernel(A, A), points), least, "arithmetic"
 
 
 def main(n_tasks=20, n_rows=5000, size=128):

@@ -152,7 +152,7 @@ def test_a_sharded_predictor_answers_on_the_workers_after_losing_one(client, tmp
     expected = model.predict_proba(X, tasks=tasks)
     local = mtml.AutoClassifier().fit(X, y, tasks=tasks).predict_proba(X, tasks=tasks)
     assert np.abs(expected - local).mean() < 0.03
-    holders = client.who_has(futures_of(model._parts.ensembles.parts))
+    holders = client.who_has(futures_of(model._parts.models.parts))
     client.restart_workers([next(iter(holders.values()))[0]], timeout=60)
     assert_close(client.compute(model.predict_proba(rows, tasks=tasks)).result(), expected)
     mtml.save(model, tmp_path / "m.mtml")

@@ -65,9 +65,8 @@ def test_files_hold_declared_names_only(path, monkeypatch):
 def test_every_field_of_a_record_is_declared():
     transient = {
         "Fit": ["diagnostics"],
-        "NeighborIndex": ["private"],
-        "Panel": ["key"],
-        "Parts": ["bounds", "centres", "holders"],
+        "Model": ["whole", "dtype", "ready"],
+        "Shards": ["models", "bounds", "sizes", "centres", "holders"],
     }
     for record in RECORDS.values():
         unstored = list(inspect.signature(record.cls).parameters)[len(record.keys) :]

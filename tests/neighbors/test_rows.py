@@ -20,7 +20,8 @@ import mtml
 from mtml.core.state import state_of
 from mtml.exceptions import UninformativeTaskWarning, UnknownTaskError
 from mtml.io.codec import Encoder
-from mtml.neighbors.rows import index_of
+from mtml.neighbors.base import index_of
+from mtml.neighbors.index import is_beginner
 from tests.support import LEARNERS, assert_close, matrices
 
 X, Y, CODES = mtml.datasets.make_tasks(n_tasks=3, n_per_task=24, random_state=10)
@@ -93,7 +94,7 @@ def test_any_updates_equal_the_final_rows_under_the_same_metric(seed, borrow, tm
             if borrow:
                 older = np.array([arrivals[owner] <= arrival for owner in owners])
                 seen = older & np.isin(y, y[seen])
-                if index_of(model).is_beginner(model.tasks_.tolist().index(task)):
+                if is_beginner(index_of(model).rows, model.tasks_.tolist().index(task)):
                     continue  # so few labels do not limit its classes
             L = model.metric_.get_components(task, full=True)
             expected = KNeighborsClassifier(3).fit(held[seen] @ L.T, y[seen])

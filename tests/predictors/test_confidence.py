@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import mtml
-from mtml.predictors import suggestion
+from mtml.predictors import suggest as suggestion
 from tests.predictors.tables import both, draw
 
 
@@ -26,7 +26,7 @@ def test_embeddings_are_classified_and_strangers_are_doubted(in_cells, metric):
 
     (X, y, tasks), (Q, truth, asked) = intents(5, 1), intents(20, 2)
     model = mtml.AutoClassifier(metric=metric).fit(table(X), y, tasks=tasks)
-    assert model._ensemble.features.angular
+    assert model._model.views.angular
     shares = model.predict_proba(table(Q), tasks=asked)
     assert np.mean(shares.argmax(axis=1) == truth) > 0.9
     assert log_loss(truth, shares) < 0.25
@@ -38,7 +38,7 @@ def test_tables_whose_rows_have_one_length_are_not_all_embeddings(rng):
     y, hot = np.arange(80) % 2, np.eye(40)[rng.integers(0, 40, 80)]
     offset = 1000 + rng.normal(size=(80, 40))
     for X in hot, offset, rng.normal(size=(80, 40)):
-        assert not mtml.AutoClassifier().fit(X, y)._ensemble.features.angular
+        assert not mtml.AutoClassifier().fit(X, y)._model.views.angular
 
 
 @both

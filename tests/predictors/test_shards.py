@@ -36,7 +36,6 @@ def test_it_agrees_with_the_local_fit_and_loads_as_an_ordinary_model(kind, share
     options = {"task_column": "site", "shared_labels": shared, "handle_unknown": "shared"}
     local = kind(**options).fit(table, y)
     model = kind(**options).fit(dd.from_pandas(table, 4, sort=False), y, groups=np.arange(900) // 2)
-    assert len(model._parts.ensembles) > 1
     assert re.fullmatch(r"Looked at a sample of 30\d of 900 rows.", model.notes_[0])
     assert model.score(new, truth[::-1]) == pytest.approx(local.score(new, truth[::-1]), abs=0.03)
     assert np.abs(answers(model, new) - answers(local, new)).mean() < 0.08

@@ -1,13 +1,13 @@
 """Tables too large for the exact posterior."""
 
 import tracemalloc
+from copy import deepcopy
 
 import numpy as np
 import pytest
 
 from mtml import AutoRegressor
-from mtml.gp import blocks
-from mtml.predictors import ensemble, solving
+from mtml.gp import blocked, exact
 from tests.predictors.tables import answers, both, covered, draw
 
 slow = pytest.mark.slow
@@ -17,21 +17,20 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize("n_tasks", [1, 20])
 @pytest.mark.parametrize(("lending", "most"), [(300, 0.1), (1000, 0.06)])
 def test_the_approximation_is_near_the_exact_posterior(kind, n_tasks, lending, most, monkeypatch):
-    monkeypatch.setattr(blocks, "LENDING_ROWS", lending)
+    monkeypatch.setattr(blocked, "LENDING_ROWS", lending)
     (X, y, tasks), (Q, _, asked) = draw(kind, 400 // n_tasks, n_tasks), draw(kind, 20, n_tasks, 1)
-    exact = answers(kind().fit(X, y, tasks=tasks), Q, tasks=asked)
-    monkeypatch.setattr(blocks, "EXACT_ROWS", 100)
-    monkeypatch.setattr(blocks, "BLOCK_ROWS", 100)
-    monkeypatch.setattr(solving, "inducing_count", lambda n_rows: n_rows // 2)
+    expected = answers(kind().fit(X, y, tasks=tasks), Q, tasks=asked)
+    monkeypatch.setattr(blocked, "EXACT_ROWS", 100)
+    monkeypatch.setattr(blocked, "BLOCK_ROWS", 100)
     model = kind().fit(X, y, tasks=tasks)
-    assert 0 < np.abs(answers(model, Q, tasks=asked) - exact).mean() < most
+    assert 0 < np.abs(answers(model, Q, tasks=asked) - expected).mean() < most
 
 
 @slow
 @both
 @pytest.mark.parametrize(("n_tasks", "shared"), [(150, "auto"), (1, "auto"), (30, False)])
 def test_large_tables_stay_accurate(kind, n_tasks, shared):
-    X, y, tasks = draw(kind, (blocks.EXACT_ROWS + 500) // n_tasks, n_tasks)
+    X, y, tasks = draw(kind, (blocked.EXACT_ROWS + 500) // n_tasks, n_tasks)
     model = kind(shared_labels=shared).fit(X, y, tasks=tasks)
     Q, truth, asked = draw(kind, 900 // n_tasks, n_tasks, seed=1)
     # The noise allows about 85% of classes, and 94% of the variance. Isolated tasks have 100 rows.
@@ -55,11 +54,15 @@ def test_intervals_cover_in_unseen_tasks_when_tasks_span_blocks(rng):
 @both
 @pytest.mark.filterwarnings("ignore::mtml.exceptions.UninformativeTaskWarning")
 def test_what_is_kept_ready_does_not_grow_with_the_tasks(kind, monkeypatch):
-    monkeypatch.setattr(ensemble, "_CACHED_ENTRIES", 100_000)
-    X, y, tasks = draw(kind, 6, 100)
-    model = kind(shared_labels=False).fit(X, y, tasks=tasks)
+    monkeypatch.setattr(exact, "_READY_ENTRIES", 100_000)
+    X, y, tasks = draw(kind, 300, 12)
+    model = deepcopy(kind(shared_labels=False, time_budget=1e-9).fit(X, y, tasks=tasks))
+    X, tasks = X[::100], tasks[::100]
+    tracemalloc.start()
     first = answers(model, X, tasks=tasks)
-    assert len(model._ensemble.cache) < 50
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 12 * 300**2 * 8  # one member's factors for all tasks
     np.testing.assert_array_equal(answers(model, X, tasks=tasks), first)
 
 
@@ -79,17 +82,16 @@ def test_memory_is_linear_in_rows(size, shared):
 @both
 def test_threads_change_no_result(kind, monkeypatch):
     for name, value in ("EXACT_ROWS", 100), ("BLOCK_ROWS", 100), ("LENDING_ROWS", 300):
-        monkeypatch.setattr(blocks, name, value)
+        monkeypatch.setattr(blocked, name, value)
     X, y, tasks = draw(kind, 200)
     one, two = (answers(kind(n_jobs=n).fit(X, y, tasks=tasks), X, tasks=tasks) for n in (1, 2))
     np.testing.assert_array_equal(one, two)
 
 
 @both
-def test_with_no_time_left_blocks_wait_for_their_first_query(kind, monkeypatch):
+def test_with_no_time_left_a_large_table_still_gives_a_model(kind, monkeypatch):
     for name in "EXACT_ROWS", "BLOCK_ROWS":
-        monkeypatch.setattr(blocks, name, 100)
+        monkeypatch.setattr(blocked, name, 100)
     (X, y, tasks), (Q, truth, asked) = draw(kind, 200), draw(kind, 100, seed=1)
     model = kind(time_budget=1e-9).fit(X, y, tasks=tasks)
-    assert model._ensemble.panels[0].solutions[0].coefficients.count(None) == 5
     assert model.score(Q, truth, tasks=asked) > 0.7

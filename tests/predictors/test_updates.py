@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from dataclasses import replace
 from zipfile import ZipFile
 
 import numpy as np
@@ -10,25 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mtml
-from mtml.gp import blocks
-from mtml.gp.posterior import from_sums
-from mtml.predictors import patching, solving
+from mtml.gp import blocked
 from tests.predictors.tables import answers, both, draw, frame
 
 
 def solved_afresh(model):
-    """Return a copy whose panels have the same cases, and no trace of how they got them."""
-    model = deepcopy(model)
-    held = replace(
-        model._ensemble, panels=[replace(p, solutions=[]) for p in model._ensemble.panels]
-    )
-    for panel in held.panels:
-        for number in range(len(held.members)):
-            panel.solutions.append(
-                from_sums(*solving.lend(held, panel, number)[1], len(panel.blocks))
-            )
-    model._ensemble = held
-    return model
+    """Return a copy, which has the same rows and none of the work that was done on them."""
+    return deepcopy(model)
 
 
 @both
@@ -72,22 +59,22 @@ def test_any_updates_equal_building_the_final_rows(kind, shared, seed):
 @both
 @pytest.mark.parametrize("lending", [150, 1000])
 def test_a_large_table_is_patched_to_its_own_solution(kind, lending, monkeypatch):
-    monkeypatch.setattr(blocks, "LENDING_ROWS", lending)
-    for module in blocks, patching:
-        monkeypatch.setattr(module, "EXACT_ROWS", 100)
-        monkeypatch.setattr(module, "BLOCK_ROWS", 40)
-    monkeypatch.setattr(solving, "inducing_count", lambda n_rows: 30)
+    for name, value in ("LENDING_ROWS", lending), ("EXACT_ROWS", 100), ("BLOCK_ROWS", 40):
+        monkeypatch.setattr(blocked, name, value)
     (X, y, tasks), (Q, truth, asked) = draw(kind, 30, 10), draw(kind, 3, 10, 1)
     model = kind().fit(X, y, tasks=tasks)
-    held = model._ensemble
-    inducing = held.cases.rows[held.panels[0].inducing]
-    model.add_rows(Q[:2], truth[:2] + 5, tasks=asked[:2])  # for classes, new ones
-    model.remove_rows(np.setdiff1d(np.arange(100, 110), inducing))
-    assert model._ensemble.panels[0].solutions[0].coefficients.count(None) == 10
-    fresh = solved_afresh(model)
-    assert_allclose(answers(model, Q, tasks=asked), answers(fresh, Q, tasks=asked), atol=1e-6)
-    held = model.remove_rows(inducing[0])._ensemble
-    assert inducing[0] not in model.rows_.ids[held.cases.rows[held.panels[0].inducing]]
+    for update in (
+        lambda: model.add_rows(Q[:2], truth[:2], tasks=asked[:2]),
+        lambda: model.remove_rows([300]),
+        lambda: model.add_rows(Q[2:4], truth[2:4] + 5, tasks=asked[2:4]),  # for classes, new ones
+        lambda: model.remove_rows(np.arange(100, 130)),
+        lambda: model.add_task(Q[:9], truth[:9], task=77),
+    ):
+        before = answers(model, Q, tasks=asked)
+        found = answers(update(), Q, tasks=asked)
+        assert_allclose(found, answers(solved_afresh(model), Q, tasks=asked), atol=1e-6)
+        assert np.array_equal(before, found) == (77 in model.tasks_)
+    assert model.score(Q, truth, tasks=77) > 0.6
 
 
 @both

@@ -101,7 +101,7 @@ def spell_tasks(encoder: TableEncoder | None, tasks: Any, known: Array) -> Any:
 def hashed(names: Array) -> Array:
     """Return a key for each name, whether it is typed as text or as a number."""
     texts = np.array([str(name_key(name)) for name in names.tolist()], object)
-    return pd.util.hash_array(texts).view(np.int64)
+    return pd.util.hash_array(texts).view(np.int64) & np.iinfo(np.int64).max
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:

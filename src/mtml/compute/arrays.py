@@ -94,4 +94,4 @@ class lazy(cached_property[Value]):
     def __get__(self, instance: Any, owner: Any = None) -> Value:  # type: ignore[override]
         if instance is None:
             return self  # type: ignore[return-value]
-        return vars(instance).setdefault(self.attrname, self.func(instance))  # type: ignore[no-any-return]
+        return vars(instance).setdefault(self.attrname, self.func(instance))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from mtml.compute.arrays import Array, Matrix, blocks
+from mtml.compute.arrays import Array, Matrix, blocks, thinned
 
 
 def squared_norms(X: Matrix) -> Array:
@@ -58,3 +58,35 @@ def scramble(numbers: Array) -> Array:
 
 def _bits(values: Array) -> Array:
     return np.add(values, 0, order="C").view(np.uint32)  # adding zero turns -0.0 into 0.0
+
+
+def directions(Z: Array) -> Array:
+    """Return rows at length 1. A row of zeros stays."""
+    return Z / np.sqrt(squared_norms(Z)).clip(min=np.finfo(Z.dtype).tiny)[:, None]
+
+
+def squares_from(products: Array, first: Array, second: Array) -> Array:
+    """Return each pair's squared distance, from its inner product and both squared lengths."""
+    squares = products * -2
+    squares += first[:, None]
+    squares += second
+    return np.abs(squares, out=squares)  # rounding; as good as a floor at zero, and quicker
+
+
+def squared_distances(A: Array, B: Array) -> Array:
+    """Return the squared distance from each row of A to each of B."""
+    return squares_from(A @ B.T, squared_norms(A), squared_norms(B))
+
+
+def halves(rows: Array, Z: Array, most: int) -> list[Array]:
+    """Split rows at the median along their widest direction, until no part has over `most`."""
+    if len(rows) <= most:
+        return [rows]
+    sample = thinned(Z, 256)
+    sample = sample - sample.mean(axis=0)
+    if sample.shape[1] < len(sample):
+        direction = np.linalg.eigh(sample.T @ sample)[1][:, -1]
+    else:
+        direction = np.linalg.eigh(sample @ sample.T)[1][:, -1] @ sample
+    order = np.argsort(Z @ direction, kind="stable")
+    return [part for half in np.array_split(order, 2) for part in halves(rows[half], Z[half], most)]

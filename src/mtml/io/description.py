@@ -11,7 +11,7 @@ from mtml.learners.adapter.learner import MultitaskAdapter
 from mtml.learners.base import Learner, core_of
 from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.rows import RowSearch, index_of
+from mtml.neighbors.base import index_of
 from mtml.predictors.base import AutoPredictor
 
 FINDINGS = (
@@ -113,16 +113,14 @@ def _adapter(model: MultitaskAdapter) -> dict[str, Any]:
 
 def _tasks(model: Any) -> list[dict[str, Any]]:
     tasks = [{"task": name} for name in model.tasks_.tolist()]
-    if not isinstance(model, RowSearch):
+    if not hasattr(model, "rows_"):  # it keeps none, or they are on Dask workers
         return tasks
     index = index_of(model)
-    if (index.codes < 0).any():  # the rows are on Dask workers
-        return tasks
     for code, entry in enumerate(tasks):
         searched = index.searched_rows(code)
-        entry["rows"] = int((index.codes == code).sum())
-        if index.labels is not None:
-            entry["classes"] = len(np.unique(index.labels[searched]))
+        entry["rows"] = int((index.rows.codes == code).sum())
+        if index.rows.classes is not None:
+            entry["classes"] = len(np.unique(index.rows.y[searched]))
         if not isinstance(model, AutoPredictor):
             entry["neighbors"] = min(int(index.n_neighbors[code]), len(searched))
         entry["borrows"] = bool(index.borrows[code])

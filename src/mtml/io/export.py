@@ -21,7 +21,7 @@ from mtml.io.atomic import FilePath, replacing
 from mtml.learners.adapter.learner import MultitaskAdapter
 from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.rows import RowSearch, encoded_rows, index_of, task_index
+from mtml.neighbors.base import RowSearch, encoded_rows, index_of, task_index
 from mtml.predictors.base import AutoPredictor
 
 _SCALERS = (StandardScaler, RobustScaler, MaxAbsScaler)
@@ -162,7 +162,9 @@ def exported_features(model: Any, task: Hashable) -> list[Any] | None:
     if names is None or task is None or not isinstance(model, RowSearch) or model.encoder_ is None:
         return names
     index = index_of(model)
-    X = encoded_rows(model, index.X[index.searched_rows(task_index(model, task), others=False)])
+    X = encoded_rows(
+        model, index.rows.X[index.searched_rows(task_index(model, task), others=False)]
+    )
     withheld = without_unused_levels(model.encoder_, np.zeros((0, len(names))) if X is None else X)[
         1
     ]
@@ -193,24 +195,22 @@ def export_faiss(
             f"A {type(model).__name__} holds no rows to index. Fit MultitaskNearestNeighbors "
             "with it, or use export_transform."
         )
-    index = index_of(model := snapshot(model))
-    if (index.codes < 0).any():
-        raise ValueError("This model's rows are on Dask workers. Save and load it, then export.")
-    if index.metrics is not None:
+    index = index_of(model := snapshot(model), "export_faiss")
+    if "metrics" in index.rows.extras:
         raise TypeError(
             "A class-specific classifier measures with a metric for each class, and a faiss index "
             "has one. Use export_transform with task=(task, label)."
         )
-    if task is not None or len(index.tasks) == 1:
+    if task is not None or len(index.rows.tasks) == 1:
         serialized = _serialized_index(model, task, other_tasks)
         with replacing(path) as file:
             file.write(serialized.tobytes())
         return
-    names = _plain_names(index.tasks)
+    names = _plain_names(index.rows.tasks)
     # An index at a time, because tasks that borrow each hold a copy of the others' rows.
     with replacing(path) as file, ZipFile(file, "w") as archive:
         _add_array(archive, "tasks", names)
-        for code, name in enumerate(index.tasks):
+        for code, name in enumerate(index.rows.tasks):
             _add_array(archive, f"index_{code}", _serialized_index(model, name, other_tasks))
 
 
@@ -218,7 +218,7 @@ def indexed_ids(model: RowSearch, task: Hashable, others: bool) -> dict[int, Any
     """Return the id of each position that `export_faiss` writes for a task, or for all."""
     index = index_of(model)
     held = slice(None) if task is None else index.searched_rows(task_index(model, task), others)
-    positions, ids = index.row_positions()[held], index.row_ids()[held]
+    positions, ids = index.rows.positions[held], index.rows.names[held]
     return dict(zip(positions.tolist(), ids.tolist(), strict=True))
 
 
@@ -251,11 +251,11 @@ def _serialized_index(model: RowSearch, task: Hashable, others: bool) -> Array:
     components, mean = linear_map(model, task, origin, full=True)
     width, n_features = components.shape
     mapped = fit.form.transform_task(
-        index.X[rows].astype(float), origin, index.metric_of(fit, code)
+        index.rows.X[rows].astype(float), origin, index.metric_of(fit, code)
     )
     inner = faiss.IndexIDMap(faiss.IndexFlatL2(width))
     inner.add_with_ids(
-        mapped if isinstance(mapped, np.ndarray) else mapped.toarray(), index.row_positions()[rows]
+        mapped if isinstance(mapped, np.ndarray) else mapped.toarray(), index.rows.positions[rows]
     )
     # Centring comes before the product, or in float32 a large offset would swamp the digits.
     centre, project = (

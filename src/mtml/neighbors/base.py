@@ -1,284 +1,340 @@
-"""Fit a metric, keep the training rows, and search them task by task."""
+"""What every model that keeps its training rows can do with them."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+import pandas as pd
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, get_tags
 
 from mtml.columns.checks.findings import report
-from mtml.columns.checks.table import check_rows
-from mtml.columns.encoded import encoded_table, has_tasks, is_raw, kept_table, without_tasks
-from mtml.columns.encoder import TableEncoder
-from mtml.columns.rows import read_more, read_training, with_notes
+from mtml.columns.checks.ranges import Ranges
+from mtml.columns.encoder import number_columns, without_unused_levels
+from mtml.columns.rows import spell_tasks
 from mtml.compute.arrays import Array, Matrix, Table
-from mtml.constraints.problem import Problem
-from mtml.constraints.shared_labels import labels_are_shared
-from mtml.core.estimator import (
-    TASK_ATTRIBUTES,
-    TASK_OPTIONS,
-    fill_docstring,
-    last_step,
-    option,
-)
-from mtml.core.inputs import check_order, column_names, count_rows, read_features
-from mtml.core.options import Seed, make_generator, set_everywhere
+from mtml.core.estimator import TaskEstimator, forget_name, last_step, with_columns_renamed
+from mtml.core.options import COUNT
+from mtml.core.snapshots import atomic_update, on_snapshot
 from mtml.core.state import require_fitted
-from mtml.core.tasks import SHARED, as_vector, encode, is_one_task
+from mtml.core.tasks import SHARED, look_up, present_codes
+from mtml.core.text import quote
 from mtml.exceptions import UninformativeTaskWarning, UnknownTaskError, warn
-from mtml.learners.base import Learner, train
-from mtml.learners.boost.learner import MultitaskBoostMetric
-from mtml.learners.fitted import fit_of, read_columns
+from mtml.learners.bayesian.forgetting import without_rows
+from mtml.learners.fitted import fit_of
 from mtml.neighbors.index import NeighborIndex
-from mtml.neighbors.rows import RowSearch
-from mtml.neighbors.tuning import NEIGHBOR_COUNTS, Choice, choose
-
-document_search = fill_docstring(
-    metric="""
-    metric : mtml learner or Pipeline, default=None
-        The learner, or a Pipeline that ends in one. Its steps never see the task column.
-        None stands for `MultitaskBoostMetric()`.
-    """,
-    options=TASK_OPTIONS.rstrip()
-    + """
-        Such a task searches the rows of the fit's tasks or, with borrowing off, gets none.
-    random_state : int, RandomState or Generator, default=None
-        Seeds a learner that has no seed of its own.
-    n_jobs : int, default=None
-        The most threads that search a large batch; -1 uses all cores. None follows
-        `OMP_NUM_THREADS` and `threadpool_limits`, and otherwise uses all.
-    """,
-    encoder="""
-    encoder : TableEncoder, default=None
-        Turns the columns of a data frame into numbers first. The model then takes rows either
-        raw or already encoded, checks them as the automatic models do, and `feature_names_in_`
-        lists the encoded columns.
-    """,
-    attributes=TASK_ATTRIBUTES.rstrip()
-    + """
-    metric_ : mtml learner or Pipeline
-        The fitted copy of `metric`.
-    n_neighbors_, borrows_ : ndarray of shape (n_tasks,)
-        Each task's number of neighbours, and whether it searches other tasks' rows too.
-    rows_ : named tuple
-        The training rows' `ids`, `tasks`, labels `y`, features `X` as the learner takes them,
-        and the `positions` that `kneighbors` returns.
-    n_rows_seen_ : int
-        The rows that were ever given, and so the position of the next.
-    encoder_ : TableEncoder or None
-    notes_ : list of str
-        What the encoder did with each column, and which rows were left out.
-    """,
-)
+from mtml.neighbors.rows import Rows, read_ids
 
 
-class NeighborSearch(RowSearch):
-    """Fits a metric, and settles each task's number of neighbours and its borrowing."""
+class TrainingRows(NamedTuple):
+    """The value of `rows_`."""
 
-    _state: ClassVar = {"metric": "metric_", "encoder": "encoder_", "index": "_index"}
+    ids: Array
+    tasks: Array
+    y: Array | None
+    X: Matrix
+    positions: Array
 
-    metric: Learner | Pipeline | None
-    encoder: TableEncoder | None
-    n_neighbors: int | str
-    borrow_neighbors: str | bool
-    random_state: Seed
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        metric = self._default_metric() if self.metric is None else self.metric
-        tags.input_tags.sparse = get_tags(metric).input_tags.sparse
-        return tags
+class RowSearch(TaskEstimator):
+    """Holds a fitted metric, and the training rows to search under it."""
+
+    _state: ClassVar = {"metric": "metric_", "encoder": "encoder_"}
+
+    n_jobs: int | None
+    metric_: Any
+    encoder_: Any
+    _index: NeighborIndex
+    _ranges: Ranges | None = None
 
     @property
-    def _learner(self) -> Learner:
-        return _learner_of(self.metric_)
+    def rows_(self) -> TrainingRows:
+        """The training rows, with the ascending positions by which `kneighbors` names them."""
+        rows = self._own_rows("rows_", AttributeError)
+        found = rows.described()
+        return TrainingRows(found["id"], found["task"], found.get("target"), rows.X, rows.positions)
 
-    def _weighting(self) -> str:
-        return "uniform"
+    @property
+    def n_rows_seen_(self) -> int:
+        """The rows that were ever given, and so the position of the next."""
+        return self._index.rows.n_given
 
-    def _default_metric(self) -> Learner:
-        return MultitaskBoostMetric()
+    @on_snapshot
+    def kneighbors(
+        self,
+        X: Table = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        tasks: Any = None,
+        other_tasks: bool = False,
+    ) -> tuple[Array, Array] | Array:
+        """Return each query's nearest training rows, nearest first. `neighbors` gives their ids.
 
-    def _keep(self, index: NeighborIndex) -> None:
-        self._index, self.tasks_ = index, index.tasks
-        self.n_neighbors_, self.borrows_ = index.n_neighbors, index.borrows
-        self._prepared_by = self._preparation()
-        self.notes_ = [] if self.encoder_ is None else self.encoder_.notes_
-        self._learn_ranges()
-        if index.classes is not None:
-            self.classes_ = index.classes
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_queries, n_columns), optional
+            By default the training rows, none of which is then its own neighbour.
+        n_neighbors : int, optional
+            By default the task's own. Tasks with different ones all get the largest that each
+            of them has the rows for.
+        return_distance : bool, default=True
+        tasks : array-like of shape (n_queries,) or one task, optional
+        other_tasks : bool, default=False
+            Also list the rows that the task borrows from others, if it does.
 
-    def _preparation(self) -> list[Array]:
-        """Return the arrays that a Pipeline's earlier steps have learned."""
-        steps = self.metric_.steps[:-1] if isinstance(self.metric_, Pipeline) else []
-        held = (getattr(step, "__dict__", {}).items() for _, step in steps)
-        return [v for part in held for name, v in part if name.endswith("_") and _is_numeric(v)]
-
-    def _restored(self) -> None:
-        fit_of(self._learner)
-        self._keep(self._index)
-
-    def _fit_rows(self, X: Table, y: Any, tasks: Any, ids: Any, **extras: Any) -> NeighborIndex:
-        """Fit the encoder and the metric, and return the index of the rows."""
-        self.encoder_, self._columns, rows = None, None, None
-        check_order(X, y=y, tasks=tasks, ids=ids, groups=extras.get("groups"))
-        if self.encoder is not None and (names := column_names(X)) is not None:
-            stated = self.encoder.columns or {}
-            # Rows may come already encoded, as they may in a query.
-            if all(name in names for name, role in stated.items() if isinstance(role, list)):
-                table, owners = without_tasks(X, self.task_column, tasks)
-                self.encoder_, rows = read_training(
-                    self.encoder, table, y, tasks=owners, ids=ids, groups=extras.get("groups")
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            Row positions in the X that was given to `fit`; added rows count on from there.
+            Equally near rows come in a fixed, scrambled order. Where a task has no rows to list,
+            or borrows and has too few, the rest is -1, at distance inf. If no query has any, there
+            are no columns.
+        """
+        if own := X is None:
+            if tasks is not None:
+                raise ValueError(
+                    "Got tasks= without X; the training rows already have their tasks."
                 )
-                if "comparisons" in extras and len(rows.positions) < rows.n_given:
-                    raise ValueError(
-                        "Pairs and triplets name rows by position, so no row can be left out, but: "
-                        + " ".join(rows.notes)
-                    )
-                (X, tasks), y, ids = kept_table(X, self.task_column, rows), rows.y, rows.ids
-                extras |= {} if rows.groups is None else {"groups": rows.groups}
-        y = as_vector(y, "y", count_rows(X)) if is_classifier(self) else y
-        X, tasks = self._split_tasks(self._encoded(X), tasks, reset=True)
-        self.metric_ = self._default_metric() if self.metric is None else clone(self.metric)
-        learner = self._learner
-        if option(learner, "task_column") is not None:
-            raise ValueError(f"Set task_column on the {type(self).__name__}, not on its metric.")
-        set_everywhere(learner, "random_state", self.random_state, only_unset=True)
-        if self.handle_unknown == "shared":
-            learner.set_params(handle_unknown="shared")
-        if isinstance(self.metric_, Pipeline) and len(self.metric_) > 1:
-            head = self.metric_[:-1]
-            X = head.fit_transform(X, y)
-            self.metric_.steps[:-1] = head.steps  # a caching pipeline fits copies of its steps
-        problem, metrics = self._train(learner, X, y, tasks, **extras)
-        agree, choice = self._choose(problem, labelled=y is not None)
-        codes = problem.tasks[np.argsort(problem.rows)]
-        classes, labels = encode(y, "y", len(y)) if is_classifier(self) else (None, None)
-        if rows is not None:
-            report(check_rows(self.encoder_, rows))
-        some = rows is not None and len(codes) < rows.n_given
-        return NeighborIndex(
-            problem.X.copy(),
-            problem.names,
-            codes,
-            *choice,
-            agree,
-            classes=classes,
-            labels=labels,
-            ids=None if ids is None else as_vector(ids, "ids", len(codes)).copy(),
-            metrics=metrics,
-            positions=rows.positions if rows and some else None,
-            n_given=rows.n_given if rows else 0,
-            isolated=not self.borrow_neighbors,
-        )
+            rows = self._own_rows("kneighbors with no X")
+        X, codes = (rows.X, rows.codes) if own else self._read_queries(X, tasks)
+        k = self._list_length(codes, n_neighbors, own, other_tasks)
+        found = self._search(NeighborIndex.nearest, X, codes, k=k, others=other_tasks, own=own)
+        return found if return_distance else found[1]
 
-    def _read_added(self, X: Table, y: Any, tasks: Any, ids: Any) -> tuple[Any, ...]:
-        """Return X, y, tasks and ids for those of more rows that count, and their positions."""
-        if not is_raw(self.encoder_, X):
-            check_order(X, y=y, tasks=tasks, ids=ids)
-            return X, y, tasks, ids, np.arange(count_rows(X))
-        column = self.task_column if has_tasks(self.encoder_, X, self.task_column) else None
-        table, owners = without_tasks(X, column, tasks)
-        one = owners is None or is_one_task(owners, self.tasks_)
-        labels, classes = y if is_classifier(self) else None, self._index.classes
-        rows = read_more(
-            self.encoder_, table, labels, classes=classes, tasks=None if one else owners, ids=ids
-        )
-        self.encoder_ = with_notes(self.encoder_, rows)
-        self._check_ranges(rows.features, np.full(len(rows.features), SHARED))
-        X, owners = kept_table(X, column, rows)
-        return X, rows.y, tasks if one else owners, rows.ids, rows.positions
+    @on_snapshot
+    def neighbors(
+        self, X: Table, n_neighbors: int = 5, *, tasks: Any = None, other_tasks: bool = False
+    ) -> pd.DataFrame:
+        """Return a table of each query's nearest training rows, with their ids.
 
-    def _train(
-        self, learner: Learner, X: Table, y: Any, tasks: Any, **extras: Any
-    ) -> tuple[Problem, Array | None]:
-        """Fit the learner. Return the problem, and each row's metric if it is not its task's."""
-        return train(learner, X, y, tasks, **extras), None
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_queries, n_columns)
+        n_neighbors : int, default=5
+            The most to list for each. A task with fewer rows lists them all.
+        tasks, other_tasks
+            As for `kneighbors`.
 
-    def _choose(self, problem: Problem, labelled: bool) -> tuple[bool, Choice]:
-        """Return whether labels are shared, and settle the options left to validation."""
-        borrow, shared = self.borrow_neighbors, option(self._learner, "shared_labels")
-        counts = NEIGHBOR_COUNTS if isinstance(self.n_neighbors, str) else (self.n_neighbors,)
-        if borrow != "auto" and borrow and not shared:
-            raise ValueError("borrow_neighbors=True contradicts the metric's shared_labels=False.")
-        testable = labelled and problem.n_tasks > 1
-        agree = labels_are_shared(problem, shared) if testable else bool(shared)
-        borrow = False if borrow == "auto" and not (testable and agree) else borrow
-        if labelled and (borrow == "auto" or len(counts) > 1):
-            rng = make_generator(self.random_state)
-            return agree, choose(self._learner, problem, counts, self._weighting(), borrow, rng)
-        return agree, Choice(np.full(problem.n_tasks, counts[0]), np.full(problem.n_tasks, borrow))
+        Returns
+        -------
+        pandas DataFrame
+            A line for each row found, with "row" (the query's position in X), "rank", and the
+            training row's "id", "task", "target" if it has one, and "distance".
+        """
+        COUNT.check("n_neighbors", n_neighbors)
+        X, codes = self._read_queries(X, tasks)
+        k = min(n_neighbors, max(self._list_sizes(codes, other_tasks).values()))
+        return self._search(NeighborIndex.listed, X, codes, k=k, others=other_tasks)
 
-    def _encoded(self, X: Table) -> Table:
-        if self.encoder_ is None:
-            return X
-        return encoded_table(self.encoder_, X, self.task_column, self._columns)
+    @atomic_update
+    def remove_rows(self, ids: Any, *, tasks: Any = None, all_tasks: bool = False) -> Self:
+        """Erase rows. The metric, and any calibration, keep what they taught, until a refit.
 
-    def _preprocess(self, X: Table) -> Table:
-        if not isinstance(self.metric_, Pipeline):
-            return X
-        if not all(map(_is_same, self._prepared_by, self._preparation())):
+        Parameters
+        ----------
+        ids : array-like, or one id
+            As in `rows_.ids`. An id that names several rows removes them all, and one that names
+            none is an error.
+        tasks : array-like of shape (n_ids,) or one task, optional
+            The task in which to look for each id. Without it, an id that names different rows in
+            several tasks is an error, since each task may number its own.
+        all_tasks : bool, default=False
+            State that an id means the same in every task, and remove its rows from all.
+
+        Returns
+        -------
+        self
+        """
+        held, ids = self._own_rows("remove_rows"), read_ids(ids)
+        codes = None if tasks is None else self._known_codes(tasks, len(ids))
+        rows = held.named(ids, codes)
+        if codes is None and not all_tasks and len(unclear := held.unclear_ids(rows)):
             raise ValueError(
-                "The first steps of metric_ were refitted, and the training rows are kept as the "
-                "old ones mapped them. Refit the model."
+                f"The id {quote(unclear)} names different rows in several tasks. Say which task "
+                "with tasks=, or pass all_tasks=True. Nothing was changed."
             )
-        return self.metric_[:-1].transform(X) if len(self.metric_) > 1 else X
+        self._revise(held.without(rows), rows)
+        return self
 
-    def _read_features(self, X: Table) -> Matrix:
-        return read_columns(self._learner, X)
+    @atomic_update
+    def remove_task(self, task: Hashable) -> Self:
+        """Erase a task, its rows and its metric. The other metrics keep what they learned from it.
+
+        Parameters
+        ----------
+        task : hashable
+
+        Returns
+        -------
+        self
+        """
+        held, code = self._own_rows("remove_task"), int(self._known_codes([task], 1)[0])
+        if len(held.tasks) == 1:
+            raise ValueError(f"Task {quote(held.tasks)} is the only one; delete the model instead.")
+        rows = np.flatnonzero(held.codes == code)
+        self._revise(held.without(rows), rows)
+        self._drop_task(code)
+        forget_name(self, held.tasks.tolist()[code])
+        return self
+
+    def _revise(self, rows: Rows, removed: Array) -> None:
+        """Take other rows, and erase all that only the `removed` ones of today's had."""
+        old = self._index.rows
+        if (old.positions[removed] < old.n_first).any():
+            self._use(without_rows(last_step(self.metric_)))
+        if len(removed) and self.encoder_ is not None and self.encoder_.levels_:
+            self._forget_levels(rows)
+        if len(removed) and old.classes is not None:
+            for name in set(old.classes.tolist()) - set(rows.classes.tolist()):
+                forget_name(self, name, options=("class_weight",))
+        self._adopt(rows, removed)
+
+    def _forget_levels(self, rows: Rows) -> None:
+        if (X := encoded_rows(self, rows.X)) is None:
+            raise ValueError(
+                "A step of the Pipeline mixes the levels of categories, so the words that only "
+                "these rows have cannot be erased. Refit without the rows."
+            )
+        self.encoder_, names = without_unused_levels(self.encoder_, X)
+        if names:
+            self.metric_ = with_columns_renamed(self.metric_, names)
+            self.__dict__.update(vars(with_columns_renamed(self, names)))
+            stated = {"columns": self.encoder_.columns, "encoder": clone(self.encoder_)}
+            self.__dict__.update({k: v for k, v in stated.items() if k in self.get_params(False)})
+
+    def _use(self, learner: Any) -> None:
+        """Put a changed copy in the learner's place."""
+        if isinstance(self.metric_, Pipeline):
+            *head, (name, _) = self.metric_.steps
+            learner = Pipeline([*head, (name, learner)])
+        self.metric_ = learner
+
+    def _adopt(self, rows: Rows, removed: Array) -> None:
+        """Answer from these rows from now on."""
+        raise NotImplementedError
+
+    def _drop_task(self, code: int) -> None:
+        """Forget a task that has no rows."""
+        raise NotImplementedError
+
+    def _own_rows(self, what: str, error: type[Exception] = ValueError) -> Rows:
+        """Return all the training rows, or refuse what needs them."""
+        require_fitted(self)
+        return self._index.rows
+
+    def _search(self, method: Callable[..., Any], X: Matrix, codes: Array, **options: Any) -> Any:
+        """Call a method of the index."""
+        search = partial(method, fit=fit_of(last_step(self.metric_)), n_jobs=self.n_jobs, **options)
+        return self._on_rows(search, X, codes)
+
+    def _on_rows(self, search: Callable[..., Any], X: Matrix, codes: Array) -> Any:
+        return search(self._index, X, codes)
+
+    def _n_searched(self, task: int, others: bool = True) -> int:
+        return self._index.n_searched(task, others)
 
     def _read_queries(self, X: Table, tasks: Any) -> tuple[Matrix, Array]:
-        require_fitted(self)
-        X, tasks = self._split_tasks(self._encoded(X), tasks, reset=False)
-        encoded, X = X, self._read_features(self._preprocess(X))
-        codes = self._task_codes(tasks, X.shape[0])
-        if self._ranges is not None:
-            self._check_ranges(read_features(encoded), codes)
-        if self.handle_unknown != "error" and (codes == SHARED).any():
-            self._check_lending("A row's task was not seen at fit")
-        return X, codes
+        """Return rows as the index holds them, and the code of each one's task."""
+        raise NotImplementedError
 
     def _check_lending(self, situation: str) -> None:
         """Refuse, or warn of, a task that has only other tasks' rows."""
-        if self._index.isolated:
-            warn(
-                f"{situation}, and borrowing is off, so it has no rows and gets no results.",
-                UninformativeTaskWarning,
-            )
-        elif not option(self._learner, "shared_labels"):
-            raise UnknownTaskError(
-                f"{situation}, and with shared_labels=False it cannot use other tasks' rows."
-            )
-        elif not self._index.labels_agree:
-            warn(
-                f"{situation}, so it uses the other tasks' rows. But their labels were not found "
-                "to mean the same in every task. If they do, set shared_labels=True on the metric.",
-                UninformativeTaskWarning,
-            )
+        raise NotImplementedError
+
+    def _warn_of_no_rows(self, tasks: list[int]) -> None:
+        """Warn of tasks that have no rows to search, unless `_check_lending` has."""
+        if known := [task for task in tasks if task != SHARED]:
+            who = f"Task {quote(self.tasks_[known])}"
+        elif tasks and not self._index.isolated:
+            who = "A task that was not seen at fit"
+        else:
+            return
+        warn(f"{who} has no rows to search, so it gets no results.", UninformativeTaskWarning)
+
+    def _learn_ranges(self) -> None:
+        """Find the ranges of the fit's rows, so that one added in other units hides nothing."""
+        rows, self._ranges = self._index.rows, None
+        first = rows.positions < rows.n_first
+        X = rows.X if first.all() or first.sum() < len(first) / 10 else rows.X[first]
+        if self.encoder_ is not None and (encoded := encoded_rows(self, X)) is not None:
+            self._ranges = Ranges(encoded, number_columns(self.encoder_))
+
+    def _check_ranges(self, features: Array, codes: Array) -> None:
+        """Warn of encoded rows that lie far outside the training rows."""
+        if self._ranges is not None:
+            report(self._ranges.check(features, codes, self.tasks_))
+
+    def _task_codes(self, tasks: Any, n_rows: int) -> Array:
+        return super()._task_codes(spell_tasks(self.encoder_, tasks, self.tasks_), n_rows)
+
+    def _known_codes(self, tasks: Any, n_rows: int, advice: str = "") -> Array:
+        """Return the codes of the tasks of an update, which must all exist."""
+        tasks = spell_tasks(self.encoder_, tasks, self.tasks_)
+        try:
+            return look_up(self.tasks_, tasks, n_rows, "error")
+        except UnknownTaskError as error:
+            unknown = f"Unknown task {quote(error.tasks)}: the model was not fitted on it."
+            error.args = (f"{unknown} It has {quote(self.tasks_)}.{advice}",)
+            raise
 
     def _count(self, task: int) -> int:
-        return super()._count(task) if isinstance(self.n_neighbors, str) else self.n_neighbors
-
-    def _usually_borrows(self) -> bool:
-        """Say whether a new task should borrow: as stated, or else as most fitted tasks do."""
-        stated = self.borrow_neighbors
-        return self._index.most_tasks_borrow() if stated == "auto" else bool(stated)
-
-
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
-
-
-def _is_same(old: Array, new: Array) -> bool:
-    return old is new or np.array_equal(old, new, equal_nan=True)
-
-
-def _learner_of(metric: Learner | Pipeline) -> Learner:
-    learner = last_step(metric)
-    if not isinstance(learner, Learner):
-        raise TypeError(
-            "metric must be an mtml learner, such as MultitaskBoostMetric() or Euclidean(), "
-            f"or a Pipeline that ends in one; got {metric!r}."
+        return int(
+            np.median(self._index.n_neighbors) if task == SHARED else self._index.n_neighbors[task]
         )
-    return learner
+
+    def _list_sizes(self, codes: Array, others: bool) -> dict[int, int]:
+        """Return how many rows each of the queries' tasks can list, and warn of any with none."""
+        if others:
+            self._own_rows("A search with other_tasks")
+        sizes = {task: self._n_searched(task, others) for task in present_codes(codes)}
+        self._warn_of_no_rows([task for task, size in sizes.items() if not size])
+        return sizes
+
+    def _list_length(self, codes: Array, asked: int | None, own: bool, others: bool) -> int:
+        """Return how many neighbours to list, or refuse if a task has too few rows."""
+        if asked is not None:
+            COUNT.check("n_neighbors", asked)
+        if not (tasks := [task for task, size in self._list_sizes(codes, others).items() if size]):
+            return 0
+        available, poorest = min((self._n_searched(task) - own, task) for task in tasks)
+        k = max(map(self._count, tasks)) if asked is None else asked
+        if asked is None and getattr(self, "n_neighbors", "auto") == "auto":
+            k = min(k, max(available, 1))
+        COUNT.check("n_neighbors", k)
+        if available < k:
+            where = "the model" if poorest == SHARED else f"task {quote([self.tasks_[poorest]])}"
+            raise ValueError(f"n_neighbors={k}, but {where} has only {available} rows to offer.")
+        return k
+
+
+def task_index(model: RowSearch, task: Hashable) -> int:
+    """Return the index of one task that a fitted model can search for."""
+    require_fitted(model)
+    code = int(model._task_codes(None if task is None else [task], 1)[0])
+    if code == SHARED:
+        model._check_lending(f"Task {quote([task])} was not seen at fit")
+    return code
+
+
+def index_of(model: RowSearch, what: str = "This") -> NeighborIndex:
+    """Return a fitted model's index, or refuse `what` needs it."""
+    model._own_rows(what)
+    return model._index
+
+
+def encoded_rows(model: RowSearch, X: Matrix) -> Array | None:
+    """Return rows of the index as the encoder gave them, or None if a Pipeline has mixed them."""
+    steps = model.metric_.steps[:-1] if isinstance(model.metric_, Pipeline) else []
+    for _, step in reversed(steps):
+        if (
+            not len(X)
+            or X.shape[1] != step.n_features_in_
+            or not hasattr(step, "inverse_transform")
+        ):
+            return None
+        X = step.inverse_transform(X)
+    return np.asarray(X)

@@ -23,9 +23,10 @@ from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Learner, core_of, rescale, train
 from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.base import document_search
 from mtml.neighbors.classifier import VotingClassifier
+from mtml.neighbors.fitted import document_search
 from mtml.neighbors.index import NeighborIndex
+from mtml.neighbors.rows import Rows
 
 
 @document_search
@@ -106,33 +107,28 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
     def _keep(self, index: NeighborIndex) -> None:
         """Give `metric_` the scales at which the search compares classes."""
         super()._keep(index)
-        assert index.metrics is not None
-        if not index.n_given == len(index.codes) == index.n_first:
+        rows, form = index.rows, fit_of(self._learner).form
+        if not rows.n_given == len(rows) == rows.n_first:
             return  # an update keeps the metric
-        form = fit_of(self._learner).form
         sizes = np.ones(len(form.tasks))
-        for metric, rows in rows_by_code(index.metrics):
+        for metric, members in rows_by_code(rows.extras["metrics"]):
             if metric != SHARED:
-                sizes[metric] = (
-                    spread(form, metric, index.X, index.searched_rows(index.codes[rows[0]])) or 1
-                )
+                searched = index.searched_rows(rows.codes[members[0]])
+                sizes[metric] = spread(form, metric, rows.X, searched) or 1
         if not np.allclose(sizes, 1):
             rescale(self._learner, 1 / sizes)
 
-    def _publish(self, index: NeighborIndex, removed: Array) -> None:
+    def _adopt(self, rows: Rows, removed: Array) -> None:
         """Forget the metrics of classes with no rows left. A new class gets the shared one."""
-        assert index.classes is not None
-        assert index.labels is not None
-        size = len(index.classes)
-        cells, members = np.unique(index.codes * size + index.labels, return_inverse=True)
-        pairs = index.tasks[cells // size].tolist(), index.classes[cells % size].tolist()
+        size = len(rows.classes)
+        cells, members = np.unique(rows.codes * size + rows.y, return_inverse=True)
+        pairs = rows.tasks[cells // size].tolist(), rows.classes[cells % size].tolist()
         names = as_vector(list(zip(*pairs, strict=True)), "tasks", len(cells))
         known = self._learner.tasks_
         for cell in known[codes_in(names, known) == SHARED]:
             self._use(copy(self._learner).remove_task(cell))
-        super()._publish(
-            replace(index, metrics=codes_in(self._learner.tasks_, names)[members]), removed
-        )
+        metrics = codes_in(self._learner.tasks_, names)[members]
+        super()._adopt(replace(rows, extras={"metrics": metrics}), removed)
 
     def _read_features(self, X: Table) -> Matrix:
         return read_features(X)

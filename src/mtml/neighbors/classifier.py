@@ -1,7 +1,7 @@
 """Nearest-neighbour classification."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,17 +26,16 @@ from mtml.core.text import quote
 from mtml.exceptions import DataWarning, warn
 from mtml.learners.base import Learner
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.base import document_search
-from mtml.neighbors.batches import search
-from mtml.neighbors.index import NeighborIndex
+from mtml.neighbors.fitted import NeighborSearch, document_search
+from mtml.neighbors.index import is_beginner
+from mtml.neighbors.rows import Rows
 from mtml.neighbors.searcher import Neighborhood
-from mtml.neighbors.updates import UpdatableSearch
 from mtml.neighbors.votes import Poll, Voters
 
 _FEWEST_VOTERS, _CHECKED_ROWS = 10, 2000
 
 
-class VotingClassifier(ClassifierMixin, UpdatableSearch):
+class VotingClassifier(ClassifierMixin, NeighborSearch):
     """Labels a row by the vote of its nearest training rows."""
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -78,9 +77,8 @@ class VotingClassifier(ClassifierMixin, UpdatableSearch):
         with self._fitting():
             if y is None:
                 raise ValueError("A classifier requires y to be passed, but the target y is None.")
-            self._keep(
-                self._fit_rows(X, y, tasks, ids, groups=groups, descriptors=task_descriptors)
-            )
+            extras = {"groups": groups, "descriptors": task_descriptors}
+            self._keep(self._fit_rows(X, y, tasks, ids, **extras))
             if self.encoder_ is not None:
                 self._check_votes()
         return self
@@ -106,7 +104,7 @@ class VotingClassifier(ClassifierMixin, UpdatableSearch):
             require_fitted(self)
             index = self._index
             unknown = self.handle_unknown == "shared" and not len(index.searched_rows(SHARED))
-            idle = np.bincount(index.codes, minlength=len(index.tasks)) + index.borrows == 0
+            idle = np.bincount(index.rows.codes, minlength=len(self.tasks_)) + index.borrows == 0
             dtype = object if unknown or idle.any() else self.classes_.dtype  # to hold None
             return map_partitions(self, "predict", X, tasks, None, dtype)
         X, codes = self._read_queries(X, tasks)
@@ -183,11 +181,11 @@ class VotingClassifier(ClassifierMixin, UpdatableSearch):
 
     def _check_votes(self) -> None:
         """Warn of a class that never wins, even though each row votes for itself."""
-        index = self._index
-        rows = np.argsort(scramble(np.arange(len(index.codes))))[:_CHECKED_ROWS]
+        rows = self._index.rows
+        rows = rows.take(np.argsort(scramble(np.arange(len(rows))))[:_CHECKED_ROWS])
         winners = np.zeros(len(rows), int)
-        self._vote(index.X[rows], index.codes[rows], lambda i, _, won, __: winners.put(i, won))
-        report(check_predictions(index.row_targets()[rows], self.classes_[winners]))
+        self._vote(rows.X, rows.codes, lambda i, _, won, __: winners.put(i, won))
+        report(check_predictions(self.classes_[rows.y], self.classes_[winners]))
 
     def _vote(
         self, X: Matrix, codes: Array, write: Callable[[Array, Poll, Array, Array], None]
@@ -202,7 +200,7 @@ class VotingClassifier(ClassifierMixin, UpdatableSearch):
             poll = Poll(voters, found)
             write(asked, poll, *poll.decide(self._count(task), weights))
 
-        search(index, fit_of(self._learner), X, codes, self._count, visit, self.n_jobs)
+        index.search(fit_of(self._learner), X, codes, self._count, visit, self.n_jobs)
         sizes = {task: index.n_searched(task) for task in present_codes(codes)}
         self._warn_of_no_rows([task for task, size in sizes.items() if not size])
         return sizes
@@ -278,32 +276,30 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
         """
         with self._fitting():
             require_fitted(self)
-            if len(self.tasks_) == self._index.n_fitted:  # or older newcomers might change
-                self._index = replace(self._index, lends_classes=self._index.labels_agree)
             if y is None:
                 self._check_lending(f"Task {quote([task])} has no labels")
-                self._keep(self._add_task(None, None, task, descriptor, None).with_choice(True))
+                self._keep(
+                    self._index.with_task(self._with_task(None, None, task, descriptor, None), True)
+                )
                 return self
             if X is None:
                 raise ValueError("add_task got y without X.")
             X, y, _, ids, _ = self._read_added(X, y, None, ids)
             y = as_vector(y, "y", count_rows(X))
-            index, borrows = self._add_task(X, y, task, descriptor, ids), self._usually_borrows()
-            assert index.labels is not None
-            beginner = index.is_beginner(len(index.tasks) - 1)
+            rows, borrows = self._with_task(X, y, task, descriptor, ids), self._usually_borrows()
+            beginner = self._index.labels_agree and is_beginner(rows, len(self.tasks_))
             if (borrows or beginner) and self.borrow_neighbors == "auto":
-                borrows = _newest_agrees(index, beginner)
+                borrows = _newest_agrees(rows, beginner)
             # With more neighbours than this, other classes would always outvote a row's own.
-            most = 2 * int(np.median(np.unique(index.labels[-len(y) :], return_counts=True)[1]))
+            most = 2 * int(np.median(np.unique(rows.y[-len(y) :], return_counts=True)[1]))
             alone = self.n_neighbors == "auto" and not borrows
-            self._keep(index.with_choice(borrows, most if alone else np.inf))
+            self._keep(self._index.with_task(rows, borrows, most if alone else np.inf))
         return self
 
 
-def _newest_agrees(index: NeighborIndex, beginner: bool) -> bool:
+def _newest_agrees(rows: Rows, beginner: bool) -> bool:
     """Say whether the other tasks' labels are a guide to those of the last task."""
-    assert index.labels is not None
-    problem = Problem.build(index.X, index.tasks, index.codes, None, Classes(index.labels))
+    problem = Problem.build(rows.X, rows.tasks, rows.codes, None, Classes(rows.y))
     found = agreement(problem, [problem.n_tasks - 1])
     # A few labels cannot show that they agree, so it is enough that they do not clearly differ.
     possible = found.borrowed_gain + 3 * found.error >= max(found.own_gain / 2, 0)

@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from mtml.compute.arrays import Array, ranks_of
+from mtml.compute.arrays import Array, Matrix, ranks_of
 
 _CHANCE = 0.05
 _UNMET = 0.01  # the share of rows that are their task's only one of a class that others have
 
 
-def private_classes(tasks: Array, labels: Array, n_classes: int) -> Array:
+def private_classes(table: Matrix) -> Array:
     """Mark the classes that a task is not given unless its own rows have them.
 
     That is all of them, unless the rows show that tasks draw on one set of classes. Even then, a
-    class is private if it keeps to one task more closely than chance would have it.
+    class is private if it keeps to one task more closely than chance would have it. `table` is
+    sparse, and counts each task's rows of each class.
     """
-    cells, counts = np.unique(ranks_of(tasks) * n_classes + labels, return_counts=True)
-    owners, classes = np.divmod(cells, n_classes)
+    cells, n_classes = table.tocoo(), table.shape[1]
+    owners, classes, counts = ranks_of(cells.row), cells.col, cells.data
     sizes = np.bincount(owners, counts)
     n_tasks, n_rows, reach = (
         np.bincount(classes, weights, n_classes) for weights in (None, counts, sizes[owners])

@@ -1,295 +1,230 @@
-"""What every model that keeps its training rows can do with them."""
+"""The one store of training rows, with their tasks, targets and ids."""
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple, Self
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
+from scipy import sparse
 
-from mtml.columns.checks.findings import report
-from mtml.columns.checks.ranges import Ranges
-from mtml.columns.encoder import number_columns
-from mtml.columns.rows import spell_tasks
-from mtml.compute.arrays import Array, Matrix, Table
-from mtml.core.estimator import TaskEstimator, last_step
-from mtml.core.options import COUNT
-from mtml.core.snapshots import atomic_update, on_snapshot
-from mtml.core.state import require_fitted
-from mtml.core.tasks import SHARED, look_up, present_codes
+from mtml.compute.arrays import Array, Matrix
+from mtml.compute.rows import fingerprints
+from mtml.core.options import AUTO, FLAG
+from mtml.core.state import stored
+from mtml.core.tasks import as_known, as_vector, comparable_ids, encode, is_missing, with_name
 from mtml.core.text import quote
-from mtml.exceptions import UninformativeTaskWarning, UnknownTaskError, warn
-from mtml.learners.fitted import fit_of
-from mtml.neighbors.batches import search
-from mtml.neighbors.editing import read_ids
-from mtml.neighbors.index import NeighborIndex
-from mtml.neighbors.searcher import Neighborhood, Searcher
+from mtml.neighbors.privacy import private_classes
 
 
-class TrainingRows(NamedTuple):
-    """The value of `rows_`."""
+@stored("Rows", "X tasks codes positions n_given n_first n_fitted ids classes y extras")
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Training rows, as the learner takes them. It never changes: an update makes a new one.
 
-    ids: Array
-    tasks: Array
-    y: Array | None
+    Attributes
+    ----------
+    X : matrix of shape (rows, features)
+    tasks, codes : ndarray
+        The tasks' names, and each row's index into them.
+    positions : ndarray
+        Each row's place among all that the user ever gave, in ascending order.
+    n_given, n_first : int
+        The positions handed out so far, none of which is used again, and those of the fit.
+    n_fitted : int
+        How many of the tasks, the first ones, the fit had.
+    ids : ndarray or None
+        The user's name for each row; None names them by position.
+    classes, y : ndarray or None
+        A classifier's classes and each row's index into them, or None and each row's number.
+    extras : dict of ndarray
+        Whatever else a model keeps for each row.
+    """
+
     X: Matrix
+    tasks: Array
+    codes: Array
     positions: Array
+    n_given: int
+    n_first: int
+    n_fitted: int
+    ids: Array | None = None
+    classes: Any = None
+    y: Any = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
 
-
-class RowSearch(TaskEstimator):
-    """Holds a fitted metric, and the training rows to search under it."""
-
-    n_jobs: int | None
-    metric_: Any
-    encoder_: Any
-    _index: NeighborIndex
-    _ranges: Ranges | None = None
-
-    @property
-    def rows_(self) -> TrainingRows:
-        """The training rows, with the ascending positions by which `kneighbors` names them."""
-        index = self._index
-        return TrainingRows(
-            index.row_ids(),
-            index.tasks[index.codes],
-            index.row_targets(),
-            index.X,
-            index.row_positions(),
-        )
+    def __len__(self) -> int:
+        return len(self.codes)
 
     @property
-    def n_rows_seen_(self) -> int:
-        """The rows that were ever given, and so the position of the next."""
-        return self._index.n_given
+    def names(self) -> Array:
+        """Each row's id."""
+        return self.positions if self.ids is None else self.ids
 
-    @on_snapshot
-    def kneighbors(
-        self,
-        X: Table = None,
-        n_neighbors: int | None = None,
-        return_distance: bool = True,
-        *,
-        tasks: Any = None,
-        other_tasks: bool = False,
-    ) -> tuple[Array, Array] | Array:
-        """Return each query's nearest training rows, nearest first. `neighbors` gives their ids.
+    def described(self, rows: Any = slice(None)) -> dict[str, Array]:
+        """Return the "id", "task" and any "target" of some rows."""
+        found = {"id": self.names[rows], "task": self.tasks[self.codes[rows]]}
+        if self.y is None:
+            return found
+        return found | {
+            "target": self.y[rows] if self.classes is None else self.classes[self.y[rows]]
+        }
 
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_queries, n_columns), optional
-            By default the training rows, none of which is then its own neighbour.
-        n_neighbors : int, optional
-            By default the task's own. Tasks with different ones all get the largest that each
-            of them has the rows for.
-        return_distance : bool, default=True
-        tasks : array-like of shape (n_queries,) or one task, optional
-        other_tasks : bool, default=False
-            Also list the rows that the task borrows from others, if it does.
+    def take(self, rows: Array | slice) -> Self:
+        """Return some rows, with all the tasks and classes."""
+        parts = {name: getattr(self, name) for name in ("X", "codes", "positions", "ids", "y")}
+        taken = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(self, extras={k: v[rows] for k, v in self.extras.items()}, **taken)
 
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            Only with `return_distance`.
-        indices : ndarray of shape (n_queries, n_neighbors)
-            Row positions in the X that was given to `fit`; added rows count on from there.
-            Equally near rows come in a fixed, scrambled order. Where a task has no rows to list,
-            or borrows and has too few, the rest is -1, at distance inf. If no query has any, there
-            are no columns.
-        """
-        require_fitted(self)
-        index, own = self._index, X is None
-        if own and tasks is not None:
-            raise ValueError("Got tasks= without X; the training rows already have their tasks.")
-        X, codes = (index.X, index.codes) if own else self._read_queries(X, tasks)
-        k = self._list_length(codes, n_neighbors, own, other_tasks)
-        distances, positions = self._nearest(X, codes, k, own, other_tasks)
-        return (distances, positions) if return_distance else positions
-
-    @on_snapshot
-    def neighbors(
-        self, X: Table, n_neighbors: int = 5, *, tasks: Any = None, other_tasks: bool = False
-    ) -> pd.DataFrame:
-        """Return a table of each query's nearest training rows, with their ids.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_queries, n_columns)
-        n_neighbors : int, default=5
-            The most to list for each. A task with fewer rows lists them all.
-        tasks, other_tasks
-            As for `kneighbors`.
-
-        Returns
-        -------
-        pandas DataFrame
-            A line for each row found, with "row" (the query's position in X), "rank", and the
-            training row's "id", "task", "target" if it has one, and "distance".
-        """
-        COUNT.check("n_neighbors", n_neighbors)
-        (X, codes), index = self._read_queries(X, tasks), self._index
-        k = min(n_neighbors, max(self._list_sizes(codes, other_tasks).values()))
-        distances, positions = self._nearest(X, codes, k, False, other_tasks)
-        asked, ranks = np.nonzero(positions >= 0)
-        order = np.argsort(index.row_positions())
-        rows = order[np.searchsorted(index.row_positions(), positions[asked, ranks], sorter=order)]
-        found = {"row": asked, "rank": ranks + 1} | index.described(rows)
-        return pd.DataFrame(found | {"distance": distances[asked, ranks]})
-
-    def _nearest(
-        self, X: Matrix, codes: Array, k: int, own: bool, others: bool
-    ) -> tuple[Array, Array]:
-        """Return the distances and positions of k rows. With `own`, X is the training rows."""
-        index, shape = self._index, (len(codes), k)
-        distances, positions = np.full(shape, np.inf), np.full(shape, -1, np.intp)
-
-        def write(task: int, asked: Array, found: Neighborhood, searcher: Searcher, _: Any) -> None:
-            count = min(k, index.n_searched(task, others) - own)
-            gaps, rows = searcher.listed(found, count + own)
-            if own:  # among many equal rows a query may not find itself; the last is then dropped
-                itself = rows == index.row_positions()[asked, None]
-                kept = np.argsort(itself, axis=1, kind="stable")[:, :count]
-                gaps, rows = (np.take_along_axis(part, kept, axis=1) for part in (gaps, rows))
-            distances[asked, :count], positions[asked, :count] = gaps, rows
-
-        fit = fit_of(last_step(self.metric_))
-        search(index, fit, X, codes, lambda _: k + own, write, self.n_jobs, others)
-        return distances, positions
-
-    @atomic_update
-    def remove_rows(self, ids: Any, *, tasks: Any = None, all_tasks: bool = False) -> Self:
-        """Erase rows. The metric, and any calibration, keep what they taught, until a refit.
-
-        Parameters
-        ----------
-        ids : array-like, or one id
-            As in `rows_.ids`. An id that names several rows removes them all, and one that names
-            none is an error.
-        tasks : array-like of shape (n_ids,) or one task, optional
-            The task in which to look for each id. Without it, an id that names different rows in
-            several tasks is an error, since each task may number its own.
-        all_tasks : bool, default=False
-            State that an id means the same in every task, and remove its rows from all.
-
-        Returns
-        -------
-        self
-        """
-        self._require_rows("remove_rows")
-        ids = read_ids(ids)
-        codes = None if tasks is None else self._known_codes(tasks, len(ids))
-        rows = self._index.rows_named(ids, codes)
-        if codes is None and not all_tasks and len(unclear := self._index.unclear_ids(rows)):
-            raise ValueError(
-                f"The id {quote(unclear)} names different rows in several tasks. Say which task "
-                "with tasks=, or pass all_tasks=True. Nothing was changed."
-            )
-        self._remove(rows)
-        return self
-
-    def _remove(self, rows: Array) -> None:
-        """Erase some rows of the index."""
-        raise NotImplementedError
-
-    def _require_rows(self, what: str) -> None:
-        """Refuse unless the model is fitted, and its index has all its rows."""
-        require_fitted(self)
-
-    def _read_queries(self, X: Table, tasks: Any) -> tuple[Matrix, Array]:
-        """Return rows as the index holds them, and the code of each one's task."""
-        raise NotImplementedError
-
-    def _check_lending(self, situation: str) -> None:
-        """Refuse, or warn of, a task that has only other tasks' rows."""
-        raise NotImplementedError
-
-    def _warn_of_no_rows(self, tasks: list[int]) -> None:
-        """Warn of tasks that have no rows to search, unless `_check_lending` has."""
-        if known := [task for task in tasks if task != SHARED]:
-            who = f"Task {quote(self.tasks_[known])}"
-        elif tasks and not self._index.isolated:
-            who = "A task that was not seen at fit"
-        else:
-            return
-        warn(f"{who} has no rows to search, so it gets no results.", UninformativeTaskWarning)
-
-    def _learn_ranges(self) -> None:
-        """Find the ranges of the fit's rows, so that one added in other units hides nothing."""
-        index, self._ranges = self._index, None
-        first = index.row_positions() < index.n_first
-        X = index.X if first.all() or first.sum() < len(first) / 10 else index.X[first]
-        if self.encoder_ is not None and (encoded := encoded_rows(self, X)) is not None:
-            self._ranges = Ranges(encoded, number_columns(self.encoder_))
-
-    def _check_ranges(self, features: Array, codes: Array) -> None:
-        """Warn of encoded rows that lie far outside the training rows."""
-        if self._ranges is not None:
-            report(self._ranges.check(features, codes, self.tasks_))
-
-    def _task_codes(self, tasks: Any, n_rows: int) -> Array:
-        return super()._task_codes(spell_tasks(self.encoder_, tasks, self.tasks_), n_rows)
-
-    def _known_codes(self, tasks: Any, n_rows: int, advice: str = "") -> Array:
-        """Return the codes of the tasks of an update, which must all exist."""
-        tasks = spell_tasks(self.encoder_, tasks, self.tasks_)
-        try:
-            return look_up(self.tasks_, tasks, n_rows, "error")
-        except UnknownTaskError as error:
-            unknown = f"Unknown task {quote(error.tasks)}: the model was not fitted on it."
-            error.args = (f"{unknown} It has {quote(self.tasks_)}.{advice}",)
-            raise
-
-    def _count(self, task: int) -> int:
-        return int(
-            np.median(self._index.n_neighbors) if task == SHARED else self._index.n_neighbors[task]
-        )
-
-    def _list_sizes(self, codes: Array, others: bool) -> dict[int, int]:
-        """Return how many rows each of the queries' tasks can list, and warn of any with none."""
-        sizes = {task: self._index.n_searched(task, others) for task in present_codes(codes)}
-        self._warn_of_no_rows([task for task, size in sizes.items() if not size])
-        return sizes
-
-    def _list_length(self, codes: Array, asked: int | None, own: bool, others: bool) -> int:
-        """Return how many neighbours to list, or refuse if a task has too few rows."""
-        if asked is not None:
-            COUNT.check("n_neighbors", asked)
-        if not (tasks := [task for task, size in self._list_sizes(codes, others).items() if size]):
-            return 0
-        available, poorest = min((self._index.n_searched(task) - own, task) for task in tasks)
-        k = max(map(self._count, tasks)) if asked is None else asked
-        if asked is None and getattr(self, "n_neighbors", "auto") == "auto":
-            k = min(k, max(available, 1))
-        COUNT.check("n_neighbors", k)
-        if available < k:
-            where = "the model" if poorest == SHARED else f"task {quote([self.tasks_[poorest]])}"
-            raise ValueError(f"n_neighbors={k}, but {where} has only {available} rows to offer.")
-        return k
-
-
-def task_index(model: RowSearch, task: Hashable) -> int:
-    """Return the index of one task that a fitted model can search for."""
-    require_fitted(model)
-    code = int(model._task_codes(None if task is None else [task], 1)[0])
-    if code == SHARED:
-        model._check_lending(f"Task {quote([task])} was not seen at fit")
-    return code
-
-
-def index_of(model: RowSearch) -> NeighborIndex:
-    """Return a fitted model's rows."""
-    require_fitted(model)
-    return model._index
-
-
-def encoded_rows(model: RowSearch, X: Matrix) -> Array | None:
-    """Return rows of the index as the encoder gave them, or None if a Pipeline has mixed them."""
-    steps = model.metric_.steps[:-1] if isinstance(model.metric_, Pipeline) else []
-    for _, step in reversed(steps):
+    def without(self, rows: Array) -> Self:
+        """Return the store without some rows, or the classes that only they had."""
+        left = self.take(np.delete(np.arange(len(self)), rows)) if len(rows) else self
         if (
-            not len(X)
-            or X.shape[1] != step.n_features_in_
-            or not hasattr(step, "inverse_transform")
+            self.classes is None
+            or (met := np.bincount(left.y, minlength=len(self.classes)) > 0).all()
         ):
-            return None
-        X = step.inverse_transform(X)
-    return np.asarray(X)
+            return left
+        return replace(left, classes=self.classes[met], y=(np.cumsum(met) - 1)[left.y])
+
+    def with_more(
+        self,
+        X: Matrix,
+        codes: Array,
+        y: Any,
+        ids: Any,
+        extras: Mapping[str, Any] | None = None,
+        places: Array | None = None,
+        n_given: int = 0,
+    ) -> Self:
+        """Return the store with more rows, whose `y` holds labels or numbers, not codes.
+
+        If some of `n_given` rows were left out, `places` says where these stood among them.
+        """
+        size, classes, targets = X.shape[0], self.classes, self.y
+        positions = self.n_given + (np.arange(size) if places is None else places)
+        if size and classes is not None:
+            classes, targets = _merged_classes(classes, targets, as_vector(y, "y", size))
+        elif size and targets is not None:
+            targets = np.concatenate([targets, y])
+        if ids is not None or self.ids is not None:
+            ids = joined(self.names, positions if ids is None else as_vector(ids, "ids", size))
+        return replace(
+            self,
+            X=stacked(self.X, X),
+            codes=np.append(self.codes, codes),
+            positions=np.append(self.positions, positions),
+            n_given=self.n_given + max(size, n_given),
+            ids=ids,
+            classes=classes,
+            y=targets,
+            extras={k: stacked(v, (extras or {})[k]) for k, v in self.extras.items()}
+            if size
+            else self.extras,
+        )
+
+    def with_task(self, task: Hashable) -> Self:
+        """Return the store with one more task, which has no rows yet."""
+        return replace(self, tasks=with_name(self.tasks, task))
+
+    def without_task(self, code: int) -> Self:
+        """Return the store without a task that has no rows. Later tasks' codes fall by one."""
+        return replace(
+            self,
+            tasks=np.delete(self.tasks, code),
+            codes=self.codes - (self.codes > code),
+            n_fitted=self.n_fitted - (code < self.n_fitted),
+        )
+
+    def named(self, ids: Array, codes: Any = None, *, ignore_unknown: bool = False) -> Array:
+        """Return every row that has one of the ids, within the tasks of `codes` if given."""
+        if ids.dtype == bool:
+            raise ValueError("ids must name rows, but it is a mask. Pass model.rows_.ids[mask].")
+        held, owners = self.names, 0 * self.codes if codes is None else self.codes
+        asked = np.broadcast_to(0 if codes is None else codes, len(ids))
+        rows = np.flatnonzero(np.isin(owners, asked))
+        held, ids = comparable_ids(held, ids)
+        if held.dtype.kind == ids.dtype.kind != "O":
+            rows = rows[np.isin(held[rows], ids)]
+        wanted = dict.fromkeys(zip(asked.tolist(), ids.tolist(), strict=True))
+        keys = list(zip(owners[rows].tolist(), held[rows].tolist(), strict=True))
+        found = set(keys)
+        if not ignore_unknown and (lost := [key for key in wanted if key not in found]):
+            where = "" if codes is None else f" in task {quote([self.tasks[lost[0][0]]])}"
+            names = quote(name for code, name in lost if code == lost[0][0])
+            raise ValueError(f"No row{where} has the id {names}. Nothing was changed.")
+        return rows[np.array([key in wanted for key in keys], bool)]
+
+    def unclear_ids(self, rows: Array) -> list[Any]:
+        """Return the ids by which tasks mean different things. One record may be in several."""
+        if not len(rows):
+            return []
+        table = pd.DataFrame({"task": self.codes[rows], "record": fingerprints(self.X[rows])})
+        counts = table.groupby(pd.factorize(self.names[rows])[0]).transform("nunique")
+        return list(dict.fromkeys(self.names[rows][(counts > 1).all(axis=1)].tolist()))
+
+    def replaced_by(self, ids: Array | None, codes: Array, replace: str | bool) -> Array:
+        """Check the ids of more rows, and return the rows that they replace."""
+        (AUTO | FLAG).check("replace", replace)
+        if ids is None:
+            positions = self.n_given + np.arange(len(codes))
+            if self.ids is not None and len(self.named(positions, codes, ignore_unknown=True)):
+                raise ValueError("A new row's position is already another row's id. Give ids.")
+            return codes[:0]
+        if any(map(is_missing, ids.tolist())):
+            raise ValueError("ids has a missing value (None or NaN). Give every row an id.")
+        rows = self.named(ids, codes, ignore_unknown=True)
+        if len(rows) and replace == "auto":
+            # Ids that recur name subjects and not rows, so a known one brings one more visit.
+            tables = {"task": self.codes, "id": self.names}, {"task": codes, "id": ids}
+            replace = not any(pd.DataFrame(table).duplicated().any() for table in tables)
+        return rows if replace else rows[:0]
+
+    def class_counts(self, rows: Any) -> Matrix:
+        """Count each task's rows of each class among these, in a sparse table."""
+        cells, shape = (self.codes[rows], self.y[rows]), (len(self.tasks), len(self.classes))
+        return sparse.csr_array((np.ones(len(cells[0])), cells), shape)
+
+    def private(self, rows: Any = slice(None)) -> Array:
+        """Mark the classes that, by these rows, a task gets only if it has them itself."""
+        size, labels, counts = len(self.classes), self.y[rows], self.class_counts(rows)
+        # One row cannot show whose a class is, so one that is new since the fit needs two tasks.
+        fitted = np.isin(np.arange(size), labels[self.positions[rows] < self.n_first])
+        return private_classes(counts) | (
+            (np.bincount(counts.indices, minlength=size) == 1) & ~fitted
+        )
+
+
+def stacked(*parts: Matrix) -> Matrix:
+    """Return rows one part after another, stored as the first are."""
+    if sparse.issparse(parts[0]):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], "csr")
+    dense = [part.toarray() if sparse.issparse(part) else part for part in parts]
+    return np.concatenate(dense, dtype=parts[0].dtype)
+
+
+def joined(*parts: Array) -> Array:
+    """Return ids one part after another, without turning numbers into text."""
+    filled = [part for part in parts if len(part)] or [parts[0]]
+    return np.concatenate(
+        filled, dtype=object if len({it.dtype.kind for it in filled}) > 1 else None
+    )
+
+
+def read_ids(ids: Any) -> Array:
+    """Return one id, or a collection of them, as a vector."""
+    if isinstance(ids, str | bytes) or not np.iterable(ids):
+        ids = [ids]
+    ids = ids if hasattr(ids, "shape") else list(ids)
+    return as_vector(ids, "ids", len(ids))
+
+
+def _merged_classes(classes: Array, labels: Array, y: Array) -> tuple[Array, Array]:
+    """Return the classes, the same array if `y` brings none, and the codes of all rows."""
+    names, codes = encode(as_known(y, classes), "y", len(y))
+    known = {label: code for code, label in enumerate(classes.tolist())}  # 1.0 is the class 1
+    places = np.array([known.setdefault(name, len(known)) for name in names.tolist()])
+    labels = np.append(labels, places[codes])
+    if len(known) == len(classes):
+        return classes, labels
+    classes, ranks = encode(list(known), "y", len(known))
+    return classes, ranks[labels]

@@ -10,15 +10,14 @@ from mtml.columns.encoder import TableEncoder
 from mtml.compute.arrays import Table
 from mtml.core.options import COUNT, Seed
 from mtml.core.snapshots import atomic_update
-from mtml.core.state import require_fitted, with_options
+from mtml.core.state import with_options
 from mtml.learners.base import Learner
-from mtml.neighbors.base import document_search
-from mtml.neighbors.updates import UpdatableSearch
+from mtml.neighbors.fitted import NeighborSearch, document_search
 
 
 @document_search
 @with_options
-class MultitaskNearestNeighbors(UpdatableSearch):
+class MultitaskNearestNeighbors(NeighborSearch):
     """Find the training rows nearest to a query, under its own task's learned metric.
 
     Parameters
@@ -115,9 +114,8 @@ class MultitaskNearestNeighbors(UpdatableSearch):
         with self._fitting():
             if X is None:
                 raise ValueError("A new task needs rows to search: give X.")
-            require_fitted(self)
-            index = self._add_task(X, y, task, descriptor, ids)
-            self._keep(index.with_choice(self._usually_borrows()))
+            rows = self._with_task(X, y, task, descriptor, ids)
+            self._keep(self._index.with_task(rows, self._usually_borrows()))
         return self
 
     def _check_options(self) -> None:

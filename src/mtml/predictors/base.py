@@ -1,43 +1,84 @@
 """What `AutoClassifier` and `AutoRegressor` have in common: all but the last step."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 from math import inf
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from mtml.columns.encoder import inputs
+from mtml.columns.checks.findings import Finding, report
+from mtml.columns.checks.table import check_rows
+from mtml.columns.encoder import TableEncoder, feature_layout, inputs, without_unused_levels
+from mtml.columns.rows import Rows as Labelled
+from mtml.columns.rows import hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
 from mtml.compute.partitions import is_partitioned, map_partitions
-from mtml.compute.threads import thread_budget, thread_map
-from mtml.core.options import COUNT, LEVEL
-from mtml.core.snapshots import atomic_update, on_snapshot
-from mtml.core.tasks import SHARED
+from mtml.compute.threads import thread_budget
+from mtml.constraints.checks import read_task_weights
+from mtml.core.estimator import with_columns_renamed
+from mtml.core.options import COUNT, LEVEL, Seed, TaskWeight
+from mtml.core.sharding import Shard, by_task, empty_like, rows_as_given
+from mtml.core.snapshots import atomic_update, on_snapshot, snapshot
+from mtml.core.state import require_fitted, with_options
+from mtml.core.tasks import SHARED, codes_in, encode, read_tasks
 from mtml.exceptions import UninformativeTaskWarning, warn
+from mtml.fitting.progress import progress
+from mtml.learners.base import Learner
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.rows import RowSearch
-from mtml.predictors.confidence import gaps_of
-from mtml.predictors.ensemble import Batch, Ensemble
-from mtml.predictors.explanation import column_importances, explain
-from mtml.predictors.routing import Router, where_the_rows_are
-from mtml.predictors.sharded import ShardedFit
-from mtml.predictors.suggestion import most_telling
+from mtml.neighbors.index import NeighborIndex
+from mtml.neighbors.rows import Rows
+from mtml.predictors import metric, sharded
+from mtml.predictors.explain import column_importances, explain
+from mtml.predictors.fitting import arrange, fit_model
+from mtml.predictors.model import Model
+from mtml.predictors.pools import HeldOut
+from mtml.predictors.repeats import find_subjects, join_units
+from mtml.predictors.suggest import most_telling
+from mtml.predictors.tables import TableSearch
+from mtml.predictors.targets import Target
+from mtml.predictors.views import Queries
 
-_BATCHES_AT_ONCE = 32
+_USUAL_SIZE = 15  # from here on a task counts as known, however large the others are
 
 
-class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFit, Router):
-    """An ensemble of multitask Gaussian processes on a metric that it learns from a raw table."""
+@with_options
+class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSearch):
+    """Reads tables for a `Model`, and words its answers. A subclass says what the target is."""
 
     __metadata_request__fit: ClassVar = {"groups": True}
     __metadata_request__predict: ClassVar = {"tasks": True}
     __metadata_request__score: ClassVar = {"tasks": True}
     __metadata_request__transform: ClassVar = {"tasks": True}
+
+    _state: ClassVar = {
+        "model": "_model",
+        "parts": "_parts",
+        "n_unlabelled": "n_unlabelled_",
+        "task_weights": "_task_weights",
+        "weight_scale": "_weight_scale",
+    }
+
+    _checks = True  # whether to check the data, and warn
+
+    task_column: str | int | None = None
+    columns: Mapping[Hashable, Any] | None = None
+    missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None = None
+    encoder: TableEncoder | None = None
+    metric: Learner | None = None
+    shared_labels: str | bool = "auto"
+    borrow_neighbors: str | bool = "auto"
+    handle_unknown: str = "error"
+    task_weight: TaskWeight = None
+    time_budget: float | None = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: bool = False
 
     @atomic_update
     def fit(
@@ -74,7 +115,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         self
         """
         with self._fitting(), until(now() + (self.time_budget or inf)):
-            self._parts = None
+            self._parts: sharded.Parts | None = None  # where the rows are, if on Dask workers
             fit = self._fit_shards if is_partitioned(X) else self._fit_table
             fit(X, y, tasks, ids, sample_weight, groups)
         return self
@@ -114,7 +155,6 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         return self.fit(X, y, tasks=tasks, **options).transform(X, tasks=tasks)
 
     @on_snapshot
-    @where_the_rows_are
     def explain(
         self,
         X: Table,
@@ -151,11 +191,10 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         """
         COUNT.check("n_neighbors", n_neighbors)
         COUNT.check("n_columns", n_columns)
-        model, _, batches = self._ask(X, tasks)
-        return explain(model, batches, inputs(self.encoder_), n_neighbors, n_columns, other_tasks)
+        options: Any = {"n_rows": n_neighbors, "n_columns": n_columns, "other_tasks": other_tasks}
+        return self._ask(partial(explain, names=inputs(self.encoder_), **options), X, tasks)[1]
 
     @on_snapshot
-    @where_the_rows_are
     def confidence(self, X: Table, *, tasks: Any = None) -> Array:
         """Return how far to trust each prediction, from 0 to 1.
 
@@ -172,10 +211,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         -------
         ndarray of shape (n_rows,)
         """
-        model, answered, batches = self._ask(X, tasks)
-        found = np.zeros(len(answered))
-        self._for_each(lambda it: found.put(it.asked, self._confidence(model, it)), batches)
-        return found
+        return self._predict(Model.confidence, 0.0, X, tasks)
 
     def confidence_threshold(
         self, *, keep: float | None = None, precision: float | None = None
@@ -197,15 +233,15 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
         check_is_fitted(self)
         if (keep is None) == (precision is None):
             raise ValueError("Give either keep or precision, such as keep=0.95.")
-        if not len(self._trust.confidences):
+        if not len(self._model.trust.confidences):
             raise ValueError("No row could be held out, so there is no threshold. Add labels.")
         if precision is None:
             LEVEL.check("keep", keep)
-            return self._trust.keeping(cast(float, keep))
-        if self._index.labels is None:
+            return self._model.trust.keeping(cast(float, keep))
+        if not is_classifier(self):
             raise ValueError("precision is for classes. For a number, give keep.")
         LEVEL.check("precision", precision)
-        return self._trust.with_precision(precision)
+        return self._model.trust.with_precision(precision)
 
     @on_snapshot
     def suggest_rows(self, X: Table, n_rows: int = 20, *, tasks: Any = None) -> Array:
@@ -227,39 +263,241 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
             The most useful first.
         """
         COUNT.check("n_rows", n_rows)
-        self._require_rows("suggest_rows")
-        (features, gaps, codes), model = self._encode(X, tasks), self._ensemble
-        doubts = np.ones(len(codes))
-        for batch in model.batches(features, gaps, codes):
-            doubts[batch.asked] = self._doubts(model, batch)
-        return most_telling(model, features, gaps, codes, doubts, n_rows)
+        self._own_rows("suggest_rows")
+        return most_telling(self._model, Queries(*self._encode(X, tasks)), n_rows, self.n_jobs)
 
-    kneighbors = where_the_rows_are(RowSearch.kneighbors)
-    neighbors = where_the_rows_are(RowSearch.neighbors)
+    @atomic_update
+    def add_rows(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        tasks: Any = None,
+        groups: Any = None,
+        ids: Any = None,
+        replace: str | bool = "auto",
+    ) -> Self:
+        """Add labelled rows to tasks that the model has. They count at once; the metric stays.
+
+        Parameters
+        ----------
+        X, y, sample_weight, tasks, groups
+            As for `fit`. A class may be new. Without weights, each row counts as a typical one.
+        ids : array-like of shape (n_rows,), optional
+            By default, ids count on from the last position that was given out.
+        replace : "auto" or bool, default="auto"
+            Whether a row takes the place of those in its task that have its id. With "auto" it
+            does if each id names one row, and not if ids recur, as a patient's does over visits.
+
+        Returns
+        -------
+        self
+        """
+        self._own_rows("add_rows")
+        beside = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
+        given, tasks = self._read_with_tasks(X, y, tasks, **beside)
+        self._add(given, self._known_codes(tasks, len(given.y), " Add it with add_task."), replace)
+        return self
+
+    @atomic_update
+    def add_task(
+        self,
+        X: Table = None,
+        y: Any = None,
+        *,
+        task: Hashable,
+        sample_weight: Any = None,
+        groups: Any = None,
+        ids: Any = None,
+    ) -> Self:
+        """Add one more task, under the shared metric. No other task's results change.
+
+        If its first rows show that the other tasks' rows would clearly mislead it, it does without
+        them, unless `borrow_neighbors` is True.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, ids
+            As for `fit`; the task column may be left out. A task with no targets is predicted
+            from the other tasks' rows alone, or not at all where tasks are kept apart.
+        task : hashable
+            Its name.
+
+        Returns
+        -------
+        self
+        """
+        self._own_rows("add_task")
+        if X is None and y is not None:
+            raise ValueError("add_task got y without X.")
+        model, code = self._model.with_task(task), len(self.tasks_)
+        table = None if y is None else self._table_of(X, task)
+        self._task_weights: Array = np.append(self._task_weights, self._task_weights[SHARED])
+        self.metric_ = metric.with_task(self.metric_, task)
+        self._keep(model)
+        if table is not None:
+            beside = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
+            given = self._read_labelled(table, y, **beside)
+            self._add(given, np.full(len(given.y), code))
+        return self
 
     @property
     def feature_importances_(self) -> pd.Series:
         """Each column's share of the learned distance."""
         check_is_fitted(self)
-        shares = pd.Series(
-            column_importances(self._ensemble), pd.Index(inputs(self.encoder_), tupleize_cols=False)
-        )
+        names = pd.Index(inputs(self.encoder_), tupleize_cols=False)
+        shares = pd.Series(column_importances(self._model), names)
         return shares.reindex(self._names(), fill_value=0.0).rename("importance")
 
     @property
     def _n_features_out(self) -> int:
         return fit_of(self.metric_).form.width
 
-    def _strengths(self, model: Ensemble, batch: Batch) -> Array:
-        """Return how strongly the training rows support each answer, from 0 to 1."""
-        return np.ones(len(batch.asked))
+    # What a subclass says of its target.
 
-    def _doubts(self, model: Ensemble, batch: Batch) -> Array:
-        """Return how far each answer hangs on the posterior's variance, from 0 to 1."""
-        return np.ones(len(batch.asked))
+    def _with_targets(self, rows: Rows, y: Array) -> Rows:
+        """Check the targets of the fit, and return the rows with them."""
+        raise NotImplementedError
 
-    def _confidence(self, model: Ensemble, batch: Batch) -> Array:
-        return self._trust.confidence(self._strengths(model, batch), gaps_of(model, batch))
+    def _make_target(self, rows: Rows, usual_size: float) -> Target:
+        raise NotImplementedError
+
+    def _check_held_out(self, held_out: list[HeldOut]) -> list[Finding]:
+        """Return the findings on what the training rows get when they are held out."""
+        return []
+
+    def _shares(self, rows: Rows) -> bool:
+        """Say whether a task may be predicted from other tasks' rows."""
+        if self.borrow_neighbors != "auto" and self.borrow_neighbors and not self.shared_labels:
+            raise ValueError("borrow_neighbors=True contradicts shared_labels=False.")
+        inner = True if self.metric is None else getattr(self.metric, "shared_labels", True)
+        return bool(self.borrow_neighbors and self.shared_labels and inner)
+
+    # Fitting.
+
+    def _fit_table(
+        self, X: Table, y: Any, tasks: Any, ids: Any, sample_weight: Any = None, groups: Any = None
+    ) -> None:
+        beside = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
+        given = self._read_training(X, y, tasks, **beside)
+        names, codes = read_tasks(given.tasks, len(given.y))
+        self._weigh_tasks(names, np.bincount(codes, given.weights), len(codes))
+        self._weight_scale, self.n_unlabelled_ = given.scale or 1.0, given.n_unlabelled
+        size, ids = given.n_given, None if given.ids is None else given.ids.copy()
+        rows = Rows(given.features, names, codes, given.positions, size, size, len(names), ids)
+        extras = self._extras(given, codes)
+        rows = self._with_targets(replace(rows, extras=extras), given.y)
+
+        subjects = [codes for _, codes in find_subjects(given.table, ids, codes)]
+        layout, shares = feature_layout(self.encoder_), self._shares(rows)
+        rows, originals = arrange(
+            rows, reduce(join_units, subjects) if subjects else None, layout[0]
+        )
+        usual = np.median(np.unique(rows.codes[originals], return_counts=True)[1])
+        target = self._make_target(rows, min(float(usual), _USUAL_SIZE))
+        learner = metric.prepare(self.metric, len(rows.tasks), self.random_state, self.n_jobs)
+        with thread_budget(self.n_jobs), progress("Fitting", 2, self.verbose) as tick:
+            learned, held_out = fit_model(rows, originals, layout, target, shares, learner, tick)
+        encoded = self.encoder_.get_feature_names_out().tolist() if self._columns else None
+        self.metric_ = metric.expose(learned, learner, encoded)
+        self.metric_.set_params(handle_unknown=self.handle_unknown)
+        self._keep(learned.model)
+        if self._checks:
+            report(check_rows(self.encoder_, given))
+            report(self._check_held_out(held_out))
+
+    def _weigh_tasks(self, names: Array, totals: Array, size: float) -> None:
+        """Set what a row counts for in each task, and last in a new one, from tasks' totals."""
+        stated = read_task_weights(self.task_weight, names)
+        by_task = 1 / totals if stated is None else stated
+        self._task_weights = np.append(by_task * size / (by_task @ totals), 1.0)
+
+    def _fit_shards(
+        self, X: Any, y: Any, tasks: Any, ids: Any, sample_weight: Any, groups: Any
+    ) -> None:
+        """Fit the members on a sample, and then the posterior where the rows are."""
+        self._require_targets(y)
+        extras = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
+        with progress("Fitting on shards", 3, self.verbose) as tick:
+            found = by_task(X, y, tasks, self.task_column, extras)
+            sample, totals = sharded.sample(
+                found, empty_like(X), self.task_column, is_classifier(self)
+            )
+            tick()
+            self._fit_table(**sample)
+            size, n_seen = int(found.sizes.sum()), len(sample["X"])
+            self._weigh_tasks(found.names, totals, totals.sum())
+            self._weight_scale = float(totals.sum() / size)
+            if n_seen < size:
+                self.encoder_.notes_.insert(
+                    0, f"Looked at a sample of {n_seen:,} of {size:,} rows."
+                )
+            tick()
+            rows = found.shards.map(self._without_rows(size)._read_shard)
+            model, self._parts = sharded.solve(self._model, rows, found.bounds, size)
+            self._keep(model)
+            tick()
+
+    def _without_rows(self, size: int) -> Self:
+        """Return a copy that is light enough to send to workers."""
+        light = snapshot(self)
+        light._model = sharded.emptied(self._model, size)
+        return light
+
+    def _read_shard(self, shard: Shard) -> Rows:
+        vectors, empty = shard.vectors, self._model.rows
+        with rows_as_given(shard):
+            beside = {name: vectors.get(name) for name in ("sample_weight", "groups")}
+            table = self._named(shard.X).reset_index(drop=True)
+            given = self._read_labelled(table, vectors["y"], **beside)
+        X, y = given.features, given.y
+        if empty.classes is not None:
+            found, codes = encode(y, "y", len(y))
+            y = codes_in(empty.classes, found)[codes]
+        tasks, positions = (vectors[name][given.positions] for name in ("task", "position"))
+        ids, extras = (
+            vectors.get("ids", vectors["position"])[given.positions],
+            self._extras(given, tasks),
+        )
+        return replace(empty, X=X, codes=tasks, positions=positions, ids=ids, y=y, extras=extras)
+
+    def _extras(self, given: Labelled, codes: Array) -> dict[str, Array]:
+        """Return rows' gaps, weights and any groups. With no weight, a row is a typical one."""
+        scale = 1 if given.scale is None else given.scale / self._weight_scale
+        extras = {"gaps": given.gaps, "weight": scale * given.weights * self._task_weights[codes]}
+        return extras if given.groups is None else extras | {"group": given.groups}
+
+    # Answering.
+
+    def _predict(self, answer: Callable[..., Array], blank: Any, X: Table, tasks: Any) -> Array:
+        """Return `answer(model, batch)` for each row, or `blank` if its task gets no answer."""
+        each = partial(Model.predict, answer=answer, blank=blank, n_jobs=self.n_jobs)
+        return self._ask(each, X, tasks)[1]
+
+    def _ask(self, question: Callable[..., Any], X: Table, tasks: Any) -> tuple[Array, Any]:
+        """Return a mask of the rows that get an answer, and `question(model, queries)`."""
+        queries = Queries(*self._encode(X, tasks))
+        answered, found = self._on_model(partial(_with_mask, question), queries)
+        if not answered.all():
+            if SHARED in (unanswered := np.unique(queries.tasks[~answered]).tolist()):
+                self._check_lending("A row's task was not seen at fit")
+            self._warn_of_no_rows(unanswered)
+        if self._checks:
+            self._check_ranges(queries.X, queries.tasks)
+        return answered, found
+
+    def _on_model(self, question: Callable[..., Any], queries: Queries) -> Any:
+        if self._parts is None:
+            return question(self._model, queries)
+        return self._parts.ask(self._model, question, queries)
+
+    def _on_rows(self, search: Callable[..., Any], X: Array, codes: Array) -> Any:
+        gaps = np.zeros((len(codes), self._model.rows.extras["gaps"].shape[1]), bool)
+        return self._on_model(partial(_on_index, search), Queries(X, gaps, codes))
+
+    def _n_searched(self, task: int, others: bool = True) -> int:
+        return super()._n_searched(task, others) if self._parts is None else self._parts.sizes[task]
 
     def _check_lending(self, situation: str) -> None:
         if self._index.isolated:
@@ -269,35 +507,79 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ShardedFi
                 UninformativeTaskWarning,
             )
 
-    def _for_each(self, answer: Callable[[Batch], None], batches: Iterator[Batch]) -> None:
-        """Answer batches on the budget's threads, a few at a time, as each holds features."""
-        some = list(islice(batches, _BATCHES_AT_ONCE))
-        if len(some) == 1 and len(some[0].asked) < 10:  # a budget would cost more than they do
-            return answer(some[0])
+    # Updating.
+
+    def _add(self, given: Labelled, codes: Array, replace: str | bool = False) -> None:
+        held, ids = self._model.rows, given.ids
+        if given.groups is not None and "group" not in held.extras:
+            raise ValueError("Got groups=, but the model was fitted without them. Refit it.")
+        self._note_added(given, codes)
+        if replace == "auto" and ids is not None and "group" in held.extras:
+            names_groups = np.isin(hashed(ids), held.extras["group"]).any()
+            replace = False if names_groups else "auto"
+        gone = held.replaced_by(ids, codes, replace)
+        extras = self._model.new_extras(len(codes)) | self._extras(given, codes)
+        more = held.with_more(
+            given.features, codes, given.y, ids, extras, given.positions, given.n_given
+        )
+        self.n_unlabelled_ += given.n_unlabelled
+        self._revise(more.without(gone), gone)
+
+    def _adopt(self, rows: Rows, removed: Array) -> None:
+        if not len(rows):
+            raise ValueError("That would leave the model with no rows; delete the model instead.")
         with thread_budget(self.n_jobs):
-            while some:
-                thread_map(answer, some)
-                some = list(islice(batches, _BATCHES_AT_ONCE))
+            self._keep(self._model.with_rows(rows, removed, self.borrow_neighbors != "auto"))
 
-    def _ask(self, X: Table, tasks: Any) -> tuple[Ensemble, Array, Iterator[Batch]]:
-        """Return the ensemble, a mask of the queries that it can answer, and their batches."""
-        features, gaps, codes = self._encode(X, tasks)
-        model = self._ensemble
-        if not (answered := self._answered(model, codes)).all():
-            if SHARED in (unanswered := np.unique(codes[~answered]).tolist()):
-                self._check_lending("A row's task was not seen at fit")
-            self._warn_of_no_rows(unanswered)
-        if self._checks:
-            self._check_ranges(features, codes)
-        return model, answered, model.batches(features, gaps, codes, answered=answered)
+    def _forget_levels(self, rows: Rows) -> None:
+        self.encoder_, names = without_unused_levels(self.encoder_, rows.X)
+        if names:
+            self.columns = self.encoder_.columns
+            self.metric_ = with_columns_renamed(self.metric_, names)
 
-    def _answered(self, model: Ensemble, codes: Array) -> Array:
-        """Mark the queries whose task has rows that it may use."""
-        return model.homes[codes] >= 0
+    def _drop_task(self, code: int) -> None:
+        self.metric_ = metric.without_task(self.metric_, self.tasks_.tolist()[code])
+        self._task_weights = np.delete(self._task_weights, code)
+        self._keep(self._model.without_task(code))
+
+    def _own_rows(self, what: str, error: type[Exception] = ValueError) -> Rows:
+        require_fitted(self)
+        if self._parts is not None:
+            raise error(
+                f"{what} needs the training rows here, and this model's are on Dask workers. "
+                "mtml.save and mtml.load give an ordinary model."
+            )
+        return self._model.rows
+
+    @property
+    def _index(self) -> NeighborIndex:  # type: ignore[override]
+        return self._model.index
+
+    def _keep(self, model: Model) -> None:
+        self._model: Model[Any] = model
+        rows = model.rows
+        self.tasks_, self.borrows_ = rows.tasks, model.index.borrows
+        self._learn_ranges()
+        if rows.classes is not None:
+            self.classes_ = rows.classes
+        left_out = [f"Left out {self.n_unlabelled_:,} row(s) with no target."]
+        self.notes_ = self.encoder_.notes_ + (left_out if self.n_unlabelled_ else [])
+
+    def _restored(self) -> None:
+        parts, self._parts = self._parts, None
+        self._keep(self._model if parts is None else sharded.joined(self._model, parts.rows))
+
+
+def _with_mask(question: Callable[..., Any], model: Model, queries: Queries) -> tuple[Array, Any]:
+    return model.answers_for(queries.tasks), question(model, queries)
+
+
+def _on_index(search: Callable[..., Any], model: Model, queries: Queries) -> Any:
+    return search(model.index, queries.X, queries.tasks)
 
 
 def unchecked(model: AutoPredictor) -> Any:
     """Return an unfitted copy that neither checks its data nor warns: one for a fold."""
     copy = clone(model)
-    copy._checks = False  # noqa: SLF001
+    copy._checks = False
     return copy

@@ -1,147 +1,166 @@
-"""The options of an automatic model, and its fit to a table in memory."""
+"""Fit a model to encoded rows: find the cases, learn the members, and calibrate them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import Any, ClassVar
+from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from mtml.columns.checks.findings import Finding, report
-from mtml.columns.checks.table import check_rows
-from mtml.columns.encoder import TableEncoder, feature_layout
-from mtml.columns.rows import Rows
-from mtml.compute.arrays import Array, Table, thinned
-from mtml.compute.threads import thread_budget
-from mtml.constraints.checks import read_task_weights
-from mtml.core.options import Seed, TaskWeight
-from mtml.core.state import with_options
-from mtml.core.tasks import read_tasks
-from mtml.fitting.progress import progress
-from mtml.learners.base import Learner
+from mtml.compute.arrays import Array, ranks_of, thinned
+from mtml.compute.clock import deadline, now, out_of_time, until
+from mtml.compute.rows import ordered_by, scramble
+from mtml.compute.threads import thread_count, thread_map
+from mtml.constraints.problem import content_ranks, nameless
+from mtml.learners.base import Learner, quiet
 from mtml.neighbors.index import NeighborIndex
-from mtml.predictors.assembly import fit_ensemble, prepared
-from mtml.predictors.cases import Cases
-from mtml.predictors.confidence import Trust, Verdicts, learn_trust
-from mtml.predictors.ensemble import Ensemble
-from mtml.predictors.features import Features
-from mtml.predictors.metric import exposed
-from mtml.predictors.repeats import find_subjects, join_units
-from mtml.predictors.solving import HeldOut
-from mtml.predictors.updates import UpdatableEnsemble
+from mtml.neighbors.rows import Rows
+from mtml.predictors.confidence import learn_trust
+from mtml.predictors.model import COMMON, Model, unplaced
+from mtml.predictors.pools import HeldOut
+from mtml.predictors.recipes import Learned, learn_members
+from mtml.predictors.repeats import find_copies, join_units, paired
+from mtml.predictors.targets import Target
+from mtml.predictors.views import Views
 
 _LISTED = 5  # the neighbours that `kneighbors` gives by default
 _SCALING_ROWS = 20_000
+_CROSSED_ROWS = 10_000  # among more, one label sways the members too little to matter
+_SEARCH_SHARE = 0.4  # of a time budget
+_LENDER_PASSES = 3  # what a lender costs in all, against its sums
 
 
-@with_options
-class TableFit(UpdatableEnsemble):
-    """Learns an ensemble. A subclass says what its targets are, and how to calibrate it."""
+class Fitted(NamedTuple):
+    """A calibrated model with the metric to show, and each pool's held-out cases."""
 
-    _state: ClassVar = {"calibration": "_calibration", "trust": "_trust"}
-
-    _checks = True  # whether to check the data, and warn
-
-    task_column: str | int | None = None
-    columns: Mapping[Hashable, Any] | None = None
-    missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None = None
-    encoder: TableEncoder | None = None
-    metric: Learner | None = None
-    shared_labels: str | bool = "auto"
-    borrow_neighbors: str | bool = "auto"
-    handle_unknown: str = "error"
-    task_weight: TaskWeight = None
-    time_budget: float | None = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: bool = False
-
-    def _fit_table(
-        self, X: Table, y: Any, tasks: Any, ids: Any, sample_weight: Any = None, groups: Any = None
-    ) -> None:
-        rows = self._read_training(X, y, tasks, ids=ids, sample_weight=sample_weight, groups=groups)
-        table, features, gaps = rows.table, rows.features, rows.gaps
-        index = self._with_targets(_index_of(rows), rows.y)
-        layout, shares = feature_layout(self.encoder_), self._shares(index)
-        weights, keys = self._weights(index, rows.weights), rows.groups
-        shared = rows.weights * weights[index.codes]
-        found = [codes for _, codes in find_subjects(table, index.ids, index.codes)]
-        subjects = reduce(join_units, found) if found else None
-        cases, originals = Cases.of(
-            features, gaps, index.codes, index.targets, shared, keys, subjects, layout[0]
-        )
-        sample = cases.rows[thinned(originals, _SCALING_ROWS)]
-        scaling = Features.learn(features[sample], gaps[sample], *layout)
-        model = Ensemble(index, cases, scaling, [], 1.0, [], np.zeros(0))
-        weights = np.append(weights, shared.mean()) / shared.mean()
-        self._task_weights, self._weight_scale = weights, rows.scale or 1.0
-
-        learner = prepared(self.metric, len(index.tasks), self.random_state, self.n_jobs)
-        with thread_budget(self.n_jobs), progress("Fitting", 2, self.verbose) as tick:
-            model, learned, scores = fit_ensemble(model, originals, learner, shares, tick)
-            self._calibration = self._calibrate(model, scores)
-            self._trust = self._learn_trust(model, scores, self._calibration[0])
-
-        borrows = np.full(len(index.tasks), shares and len(index.tasks) > 1)
-        index = replace(index, borrows=borrows, labels_agree=shares, isolated=not shares)
-        self._ensemble = model.updated(index=index)
-        encoded = self.encoder_.get_feature_names_out().tolist() if self._columns else None
-        self.metric_ = exposed(model, learned, learner, encoded)
-        self.metric_.set_params(handle_unknown=self.handle_unknown)
-        self.n_unlabelled_ = rows.n_unlabelled
-        self._restored()
-        if self._checks:
-            report(check_rows(self.encoder_, rows))
-            report(self._check_held_out(model, scores))
-
-    def _with_targets(self, index: NeighborIndex, y: Array) -> NeighborIndex:
-        """Check the targets of the fit, and return the index with them."""
-        raise NotImplementedError
-
-    def _calibrate(self, model: Ensemble, scores: list[list[HeldOut]]) -> list[Array]:
-        """Return what turns the posterior into an answer: for a known task, then for a new one."""
-        raise NotImplementedError
-
-    def _check_held_out(self, model: Ensemble, scores: list[list[HeldOut]]) -> list[Finding]:
-        """Return the findings on what the training rows get when they are held out."""
-        return []
-
-    def _shares(self, index: NeighborIndex) -> bool:
-        """Say whether a task may be predicted from other tasks' rows."""
-        if self.borrow_neighbors != "auto" and self.borrow_neighbors and not self.shared_labels:
-            raise ValueError("borrow_neighbors=True contradicts shared_labels=False.")
-        inner = True if self.metric is None else getattr(self.metric, "shared_labels", True)
-        return bool(self.borrow_neighbors and self.shared_labels and inner)
-
-    def _weights(self, index: NeighborIndex, by_row: Array) -> Array:
-        """Return what the weights of each task's rows are multiplied by."""
-        by_task = read_task_weights(self.task_weight, index.tasks)
-        return 1 / np.bincount(index.codes, by_row) if by_task is None else by_task
-
-    def _learn_trust(
-        self, model: Ensemble, scores: list[list[HeldOut]], calibration: Array
-    ) -> Trust:
-        verdicts = [self._verdicts(model, i, it[0], calibration) for i, it in enumerate(scores)]
-        return learn_trust(model, verdicts)
-
-    def _verdicts(
-        self, model: Ensemble, number: int, held_out: HeldOut, calibration: Array
-    ) -> Verdicts:
-        """Say how a panel's cases fare when each is held out."""
-        return Verdicts(*np.ones((3, len(held_out.mean))))
+    learned: Learned
+    held_out: list[HeldOut]
 
 
-def _index_of(rows: Rows) -> NeighborIndex:
-    """Return an index of the rows that count, as yet with no targets and no borrowing."""
-    names, codes = read_tasks(rows.tasks, len(rows.y))
-    return NeighborIndex(
-        rows.features,
-        names,
-        codes,
-        n_neighbors=np.full(len(names), _LISTED),
-        borrows=np.zeros(len(names), bool),
-        labels_agree=False,
-        ids=None if rows.ids is None else rows.ids.copy(),
-        positions=None if len(codes) == rows.n_given else rows.positions,
-        n_given=rows.n_given,
-    )
+def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, Array]:
+    """Give rows the extras of a model. They come with "gaps", "weight" and any "group".
+
+    Copies become one record, of the weight of one. Records take turns by task, with groups
+    together, in a scramble that the rows' values decide. So a run of them is a fair sample, and
+    neither names nor the user's order change anything. `subjects` are further codes that bind rows.
+    Also return, in their turn, the cases to learn from: a record that several tasks list is one.
+    """
+    X, gaps, weights, keys = rows.X, *map(rows.extras.get, ("gaps", "weight", "group"))
+    assert gaps is not None
+    assert weights is not None
+    if gaps.any():  # an empty cell differs from one that holds the median
+        X, sources = np.c_[X, gaps], np.r_[sources, sources.max() + 1 + np.arange(gaps.shape[1])]
+    contents = content_ranks(X)
+    values = rows.y if rows.classes is None else nameless(rows.y, contents)
+    lots = pd.Series(scramble(paired(contents, ranks_of(values))))
+    tasks = paired(ranks_of(lots.groupby(rows.codes).transform("min").to_numpy()), rows.codes)
+    bound = [ranks_of(codes) for codes in (keys, subjects) if codes is not None]
+    related = reduce(join_units, bound) if bound else None
+    within, across = find_copies(X, sources, tasks, values, related)
+    cells = paired(tasks, contents)
+    units = nameless(across if related is None else join_units(related, across), cells)
+
+    by_content = ordered_by(cells, values, units, -weights)
+    cases = by_content[np.sort(np.unique(within[by_content], return_index=True)[1])]
+    grouped = keys is not None or len(np.unique(units[cases])) < len(cases)
+    shuffled = scramble(units[cases] if grouped else np.arange(len(cases)))
+    cases = cases[np.lexsort((shuffled, tasks[cases]))]
+    records = np.argsort(within[cases])[within]
+    turns = np.argsort(by_content[np.argsort(records[by_content], kind="stable")])
+
+    shares = weights / (np.bincount(within)[within] * np.bincount(across[cases])[across])
+    extras = {"gaps": gaps, "weight": shares, "record": records, "turn": turns}
+    if grouped:  # a unit goes by the key of one of its groups, by which later rows can join it
+        named = rows.positions if keys is None else keys
+        extras["group"] = named[by_content[np.unique(units[by_content], return_index=True)[1]]][
+            units
+        ]
+    draws = np.argsort(scramble(np.arange(len(cases))))
+    originals = cases[np.sort(draws[np.unique(across[cases][draws], return_index=True)[1]])]
+    return replace(rows, extras=extras | unplaced(len(rows))), originals
+
+
+def fit_model(
+    rows: Rows,
+    originals: Array,
+    layout: tuple[Array, Array],
+    target: Target,
+    shares: bool,
+    learner: Learner | None,
+    tick: Callable[[], None],
+) -> Fitted:
+    """Fit a model to what `arrange` gave. `layout` has each feature's column and kind."""
+    sample, n_tasks = rows.take(thinned(originals, _SCALING_ROWS)), len(rows.tasks)
+    views = Views.learn(sample.X, sample.extras["gaps"], *layout)
+    counts, borrows = np.full(n_tasks, _LISTED), np.full(n_tasks, shares and n_tasks > 1)
+    index = NeighborIndex(rows, counts, borrows, labels_agree=shares, isolated=not shares)
+    blank = Model(index, views, [], np.ones((1, len(views.variances))), target)
+    with until(deadline(), _SEARCH_SHARE):
+        learned = learn_members(blank, originals, learner)
+    model = _within_time(learned.model.laid_out(blank.cases))
+    scores = hold_out(model)
+    tick()
+    if len(originals) <= _CROSSED_ROWS:
+        _cross_fit(model, originals, learner, scores)
+    tick()
+    model = calibrate(model, scores)
+    return Fitted(learned._replace(model=model), [known for known, *_ in scores])
+
+
+def hold_out(model: Model, by_task: bool = True) -> list[list[HeldOut]]:
+    """Hold out each pool's units, and then its tasks if it has several."""
+
+    def score(home: int) -> list[HeldOut]:
+        pool = model.pool(home)
+        if not (by_task and np.ptp(pool.rows.codes)):
+            return pool.hold_out(pool.units)
+        known, new = pool.hold_out(pool.units, pool.rows.codes)
+        return [known, new._replace(by_task=True)]
+
+    return thread_map(score, model.cases)
+
+
+def calibrate(model: Model, scores: list[list[HeldOut]]) -> Model:
+    """Return the model with the calibration and the confidences that held-out cases give."""
+    known, new = [it[0] for it in scores], [found for it in scores for found in it[1:]]
+    target = model.target.calibrated(known, new)
+    return model.with_target(target, learn_trust(known, target))
+
+
+def _cross_fit(
+    model: Model, originals: Array, learner: Learner | None, scores: list[list[HeldOut]]
+) -> None:
+    """Give each half of the held-out cases the means of members that the other half taught.
+
+    Members that were learned from a row's label flatter it, even with the row left out of the
+    posterior.
+    """
+    odd = np.zeros(len(model.rows), bool)
+    for home, cases in model.cases.items():
+        odd[cases] = model.pool(home).units % 2 == 1
+    for half in (odd, ~odd):
+        if out_of_time() or not half[originals].any() or half[originals].all():
+            return
+        with until(deadline(), _SEARCH_SHARE):
+            blind = learn_members(model, originals[~half[originals]], learner and quiet(learner))
+        honest = hold_out(replace(blind.model, dtype=np.float32))
+        for cases, ours, theirs in zip(model.cases.values(), scores, honest, strict=True):
+            for old, new in zip(ours, theirs, strict=True):
+                old.mean[half[cases[old.cases]]] = new.mean[half[cases[old.cases]]]
+
+
+def _within_time(model: Model) -> Model:
+    """Return the model with no more lenders than the time allows, judged by one of them."""
+    if deadline() == inf or COMMON not in model.cases or model.pool(COMMON).layout.n_lenders < 2:
+        return model
+    posterior: Any = model.pool(COMMON).posteriors[0]
+    posterior.lend(0)  # the first call also factorises the inducing covariance
+    start = now()
+    posterior.lend(0)
+    each = _LENDER_PASSES * len(model.members) * (now() - start) / thread_count() + 1e-9
+    extras = model.rows.extras
+    lends = extras["lends"] & (extras["block"] < max((deadline() - now()) / each - 1, 1))
+    rows = replace(model.rows, extras={**extras, "lends": lends})
+    return replace(model, index=replace(model.index, rows=rows))

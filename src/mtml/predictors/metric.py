@@ -4,13 +4,17 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from mtml.core.estimator import fitted_columns
+from sklearn.base import clone
+
+from mtml.core.estimator import fitted_columns, option
 from mtml.core.fit import Fit
+from mtml.core.form import MetricForm
+from mtml.core.options import Seed, set_everywhere
 from mtml.core.state import with_options
-from mtml.learners.base import Learner, fit_in_units
+from mtml.learners.base import Learner, capabilities, fit_in_units
 from mtml.learners.fitted import FittedMetrics, adopt, fit_of
-from mtml.predictors.ensemble import Ensemble
-from mtml.predictors.members import Learned
+from mtml.learners.wrappers import Pooled
+from mtml.predictors.recipes import Learned
 
 _WIDEST_BLEND = 1024  # beyond this, mixing directions with column weights needs too large a matrix
 
@@ -32,19 +36,34 @@ class ProcessMetric(FittedMetrics):
         raise TypeError("This metric cannot be fitted alone. Fit the model that it came from.")
 
 
-def exposed(
-    model: Ensemble, learned: Learned, learner: Learner | None, names: list[Any] | None
-) -> FittedMetrics:
+def prepare(metric: Learner | None, n_tasks: int, seed: Seed, n_jobs: int | None) -> Learner | None:
+    """Return a copy of the user's learner that is ready to fit. One for a single task is pooled."""
+    if metric is None:
+        return None
+    if not isinstance(metric, Learner):
+        raise TypeError(
+            f"metric must be an mtml learner, such as MultitaskBoostMetric(); got {metric!r}."
+        )
+    if option(metric, "task_column") is not None:
+        raise ValueError("Set task_column on the model, not on its metric.")
+    learner = set_everywhere(clone(metric), "random_state", seed, only_unset=True)
+    set_everywhere(learner, "n_jobs", n_jobs, only_unset=True)
+    return learner if n_tasks == 1 or capabilities(learner).multitask else Pooled(learner)
+
+
+def expose(learned: Learned, learner: Learner | None, names: list[Any] | None) -> FittedMetrics:
     """Return the user's fitted learner, or else the process's own metric, on encoded columns."""
-    features, width = model.features, len(model.features.sources)
-    units = features.scales * features.norm
+    model, views = learned.model, learned.model.views
+    units, width = views.scales * views.norm, len(views.sources)
     if learner is None:
-        form = learned.form if width <= _WIDEST_BLEND else learned.members[0].form
-        fit = Fit(model.index.tasks, form.on_columns(width).in_units(units))
+        form = (
+            learned.form if width <= _WIDEST_BLEND else MetricForm.from_diagonals(model.relevance)
+        )
+        fit = Fit(model.rows.tasks, form.on_columns(width).in_units(units))
     else:
         fit = fit_in_units(learner, learned.scales[:width] * units)
     metric = ProcessMetric() if learner is None else learner
-    adopt(metric, replace(fit, mean=features.centres), names)
+    adopt(metric, replace(fit, mean=views.centres), names)
     return metric
 
 

@@ -1,7 +1,7 @@
 """AutoRegressor."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,16 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from mtml.compute.arrays import Array, Table
+from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.core.options import LEVEL, SHARE
 from mtml.core.snapshots import on_snapshot
-from mtml.neighbors.index import NeighborIndex
+from mtml.core.state import require_fitted
+from mtml.neighbors.rows import Rows
 from mtml.predictors.base import AutoPredictor
-from mtml.predictors.calibration import fit_reaches, reach
 from mtml.predictors.docstrings import document_predictor
-from mtml.predictors.ensemble import Batch, Ensemble
-from mtml.predictors.routing import where_the_rows_are
-from mtml.predictors.solving import HeldOut
+from mtml.predictors.model import Model
+from mtml.predictors.pools import Batch
+from mtml.predictors.targets.numbers import Numbers
 
 
 @document_predictor
@@ -45,7 +46,6 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
     """
 
     @on_snapshot
-    @where_the_rows_are
     def predict(self, X: Table, *, tasks: Any = None, min_confidence: float = 0) -> Array:
         """Return each row's expected target, or NaN for "unknown".
 
@@ -62,19 +62,14 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         ndarray of shape (n_rows,)
         """
         SHARE.check("min_confidence", min_confidence)
-        model, answered, batches = self._ask(X, tasks)
-        means = np.full(len(answered), np.nan)
-
-        def answer(batch: Batch) -> None:
-            means[batch.asked] = model.mean(batch)[:, 0]
-            if min_confidence:
-                means[batch.asked[self._confidence(model, batch) < min_confidence]] = np.nan
-
-        self._for_each(answer, batches)
-        return means
+        require_fitted(self)
+        if is_partitioned(X):
+            return map_partitions(
+                self, "predict", X, tasks, None, float, min_confidence=min_confidence
+            )
+        return self._predict(partial(_means, least=min_confidence), np.nan, X, tasks)
 
     @on_snapshot
-    @where_the_rows_are
     def predict_interval(self, X: Table, level: float = 0.9, *, tasks: Any = None) -> Array:
         """Return an interval around each prediction that holds the target with this probability.
 
@@ -93,16 +88,8 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
             Lower and upper ends, which are infinite for a task with no rows that it may use.
         """
         LEVEL.check("level", level)
-        model, answered, batches = self._ask(X, tasks)
-        known, new = (reach(reaches, level) for reaches in self._calibration)
-        ends = np.tile([-np.inf, np.inf], (len(answered), 1))
-
-        def answer(batch: Batch) -> None:
-            half = model.deviation(batch) * (new + (known - new) * model.familiarity(batch.tasks))
-            ends[batch.asked] = model.mean(batch) + np.c_[-half, half]
-
-        self._for_each(answer, batches)
-        return ends
+        ends = partial(_quantiles, levels=np.array([1 - level, 1 + level]) / 2)
+        return self._predict(ends, np.array([-np.inf, np.inf]), X, tasks)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None, *, tasks: Any = None) -> float:
         """Return R²: the share of the targets' variance that the predictions explain.
@@ -119,18 +106,18 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         rows, predicted = self._read_scored(X, y, tasks, sample_weight)
         return float(r2_score(rows.y, predicted, sample_weight=rows.weights))
 
-    def _with_targets(self, index: NeighborIndex, y: Array) -> NeighborIndex:
-        return replace(index, values=y)
+    def _with_targets(self, rows: Rows, y: Array) -> Rows:
+        return replace(rows, y=y)
 
-    def _pooled_calibration(self, parts: Sequence[Array]) -> Array:
-        return np.sort(np.concatenate(parts))
+    def _make_target(self, rows: Rows, usual_size: float) -> Numbers:
+        peak = np.abs(rows.y).max() or 1.0  # or the squares might overflow
+        return Numbers(usual_size, float(rows.y.mean()), float(peak * (rows.y / peak).std() or 1))
 
-    def _calibrate(self, model: Ensemble, scores: list[list[HeldOut]]) -> list[Array]:
-        # A panel whose targets are all equal has no errors, and would narrow the others' intervals.
-        varied = [i for i, p in enumerate(model.panels) if np.ptp(model.targets_of(p.cases))] or [0]
-        cases = np.concatenate([model.panels[i].scored for i in varied])
-        y, weights, found = model.targets_of(cases), model.cases.weights[cases], []
-        for parts in zip(*(scores[i] for i in varied), strict=True):
-            means, deviations = map(np.concatenate, zip(*parts, strict=True))
-            found.append(fit_reaches(y - means[:, 0], deviations, weights))
-        return [found[0], found[-1]]
+
+def _means(model: Model[Numbers], batch: Batch, least: float) -> Array:
+    means = model.target.means(batch)
+    return np.where(model.confidence(batch) >= least, means, np.nan) if least else means
+
+
+def _quantiles(model: Model[Numbers], batch: Batch, levels: Array) -> Array:
+    return model.target.quantiles(batch, levels)

@@ -15,9 +15,8 @@ from scipy.stats import rankdata
 
 from mtml.columns.ids import names_subjects
 from mtml.compute.arrays import Array, ranks_of, thinned
+from mtml.compute.rows import halves, squared_distances
 from mtml.constraints.problem import content_ranks
-from mtml.gp.blocks import halves
-from mtml.gp.kernel import inner_products
 
 # Distances are in units of the typical distance between two rows. The first means "equal".
 _RADII = np.array([1e-6, 0.003, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2])
@@ -44,7 +43,7 @@ class _Rows(NamedTuple):
         return _Rows(*(part[rows] for part in self))
 
     def distances(self) -> Array:
-        return np.sqrt(inner_products(self.Z, self.Z)[1] / 2)
+        return np.sqrt(squared_distances(self.Z, self.Z) / 2)
 
     def alike(self) -> Array:
         return np.all([np.abs(level[:, None] - level) <= 1 for level in self.levels.T], axis=0)
@@ -64,7 +63,7 @@ def find_copies(X: Array, sources: Array, tasks: Array, y: Array, subjects: Arra
     rows = _Rows(Z, tasks, _levels(y))
     parts = halves(order, Z[order], _BLOCK_ROWS)
     judged = [rows.take(parts[i]) for i in thinned(np.arange(len(parts)), _JUDGED_BLOCKS)]
-    within, across = map(_radius, sum(_count_pairs(part, sources) for part in judged))
+    within, across = map(_radius, np.sum([_count_pairs(it, sources) for it in judged], axis=0))
 
     apart, starts = np.arange(len(Z)), np.unique(sources, return_index=True)[1]
     equal = paired(contents, ranks_of(y))  # blocks may part equal rows, and this cannot
@@ -74,7 +73,7 @@ def find_copies(X: Array, sources: Array, tasks: Array, y: Array, subjects: Arra
         for part in parts:
             block = rows.take(part)
             same, distances = block.same_task(), np.where(block.alike(), block.distances(), np.inf)
-            reach = within
+            reach: Any = within
             if subjects is not None:
                 reach = np.where(subjects[part, None] == subjects[part], _RADII[-1], within)
             links = same & (distances < reach), ~same & (distances < across)

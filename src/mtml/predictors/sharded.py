@@ -1,143 +1,159 @@
-"""Fit an automatic model on Dask workers, where its rows then stay."""
+"""A model whose rows stay on Dask workers, as one `Model` for each shard of tasks.
 
-from collections.abc import Sequence
+The members are learned from a sample. Each shard then solves its own blocks, and all that shards
+exchange is their inducing rows and their lenders' sums.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from operator import itemgetter
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
 
 from mtml.columns.rows import read_weights
-from mtml.compute.arrays import Array, Table, rows_by_code, thinned
-from mtml.compute.rows import scramble
+from mtml.compute.arrays import Array, Table, blocks, ranks_of, rows_by_code, thinned
+from mtml.compute.rows import scramble, squared_distances
 from mtml.compute.shards import Shards, lazily
-from mtml.constraints.checks import read_task_weights
 from mtml.core.inputs import column_names, task_position
-from mtml.core.sharding import Shard, by_task, empty_like, merged, rows_as_given
-from mtml.core.snapshots import snapshot
-from mtml.core.tasks import codes_in, encode
+from mtml.core.sharding import Shard, Sharded, merged, rows_as_given
+from mtml.core.state import stored
+from mtml.core.tasks import SHARED, encode
 from mtml.core.text import quote
-from mtml.fitting.progress import progress
-from mtml.gp.blocks import EXACT_ROWS, inducing_count
-from mtml.gp.posterior import Solution, from_sums
-from mtml.predictors.confidence import Trust, pooled_trust
-from mtml.predictors.ensemble import Ensemble
-from mtml.predictors.fitting import TableFit
-from mtml.predictors.parts import Parts, Rows, anchors_of, lay_out_part, solve_part, sums_of
+from mtml.neighbors.privacy import private_classes
+from mtml.neighbors.rows import Rows
+from mtml.neighbors.rows import joined as joined_ids
+from mtml.predictors.confidence import pooled_trust
+from mtml.predictors.fitting import arrange, calibrate, hold_out
+from mtml.predictors.model import COMMON, Model
+from mtml.predictors.pools import Whole, inducing_points
+from mtml.predictors.repeats import find_subjects
+from mtml.predictors.views import Queries
 
 _SPREAD_ROWS = 2500  # of the sample, over all tasks alike
 _CLOSE_ROWS, _CLOSE_TO_EACH = 3600, (30, 200)  # and from some tasks, to show how tasks differ
 _CALIBRATING_SHARDS = 8
 
 
-class ShardedFit(TableFit):
-    """Its `_lay_out` and `_solve_part` run on the workers, on a copy that holds only anchors."""
+@stored("Shards", "rows")
+class Parts(NamedTuple):
+    """Where the rows are.
 
-    def _fit_shards(
-        self, X: Any, y: Any, tasks: Any, ids: Any, sample_weight: Any, groups: Any
-    ) -> None:
-        """Fit the metrics and kernels on a sample, and then the posterior where the rows are."""
-        self._require_targets(y)
-        extras = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
-        with progress("Fitting on shards", 4, self.verbose) as tick:
-            shards, names, sizes, bounds = by_task(X, y, tasks, self.task_column, extras)
-            close = np.minimum(sizes, np.clip(_CLOSE_ROWS // len(sizes), *_CLOSE_TO_EACH))
-            turns = np.argsort(scramble(np.arange(len(sizes))))
-            quotas = np.ceil(sizes * _SPREAD_ROWS / sizes.sum()).astype(int).clip(min=2)
-            chosen = turns[np.cumsum(close[turns]) <= _CLOSE_ROWS]
-            quotas[chosen] = np.maximum(close, quotas)[chosen]
-            has_classes = is_classifier(self)
-            samples, totals = zip(*shards.gather(_sample, quotas, has_classes), strict=True)
-            tick()
-            self._fit_sample(empty_like(X), samples, names, np.sum(totals, axis=0), sizes.sum())
-            tick()
+    Attributes
+    ----------
+    rows, models : Shards
+        From a file there is only a list of the rows.
+    bounds : ndarray
+        The first task of each shard.
+    sizes : ndarray
+        Each task's number of rows, and last 0.
+    centres, holders : ndarray
+        Where each block lies, and its shard.
+    """
 
-            count = inducing_count(max(sizes.sum(), EXACT_ROWS + 1))
-            anchors = anchors_of(self._ensemble, count)
-            self._ensemble, self._index = anchors, anchors.index
-            self.borrows_ = anchors.index.borrows
-            light, solutions = snapshot(self), []
-            laid = shards.map(light._lay_out, int(sizes.sum()))  # noqa: SLF001
-            if anchors.panels:
-                solutions = [from_sums(*sums, 0) for sums in laid.total(sums_of)]
-            tick()
-            solved = laid.map(light._solve_part, solutions)  # noqa: SLF001
-            # Kept without the fit's warnings, which every query would otherwise issue again.
-            ensembles = Shards.persist(lazily(itemgetter(0), it) for it in solved.delayed())
-            centres = solved.gather(itemgetter(1))
-            judges = solved.pick(thinned(np.arange(len(solved)), _CALIBRATING_SHARDS).tolist())
-            calibrations, trusts = zip(*judges.gather(itemgetter(2, 3)), strict=True)
-            ensembles.gather(bool)  # so that the fit has ended when it returns
-            tick()
-        self._calibration = [self._pooled_calibration(calibrations), self._calibration[1]]
-        self._trust = pooled_trust(trusts)
-        holders = np.repeat(np.arange(len(centres)), list(map(len, centres)))
-        self._parts = Parts(ensembles, bounds, np.concatenate(centres), holders)
+    rows: Any
+    models: Any = None
+    bounds: Array = np.zeros(0)
+    sizes: Array = np.zeros(0)
+    centres: Array = np.zeros(0)
+    holders: Array = np.zeros(0)
 
-    def _fit_sample(
-        self, empty: Table, samples: tuple[Shard, ...], names: Array, totals: Array, size: int
-    ) -> None:
-        """Fit the model on the sample, and give it all rows' positions and weights."""
-        if not totals.all():
-            raise ValueError(
-                f"sample_weight is zero for all rows of task {quote(names[totals == 0])}."
-            )
-        X, vectors = merged(*samples)
-        order = np.argsort(vectors["position"])
-        X, vectors = X.take(order, axis=0), {name: v[order] for name, v in vectors.items()}
-        positions = vectors.pop("position")
-        tasks: Any = names[vectors.pop("task")]
-        if self.task_column is not None:
-            X, tasks = _with_task_column(X, empty, self.task_column, tasks), None
-        self._fit_table(X, tasks=tasks, **({"ids": positions} | vectors))
-        index = replace(
-            self._ensemble.index,
-            positions=positions[self._index.row_positions()],
-            n_given=int(size),
-            n_first=int(size),
-        )
-        self._ensemble = self._ensemble.updated(index=index)
-        by_task = read_task_weights(self.task_weight, names)
-        by_task = 1 / totals if by_task is None else by_task
-        self._weight_scale = float(totals.sum() / size)
-        self._task_weights = np.append(by_task * totals.sum() / (by_task @ totals), 1.0)
-        if len(X) < size:
-            self.encoder_.notes_.insert(0, f"Looked at a sample of {len(X):,} of {size:,} rows.")
-            self._restored()
-
-    def _lay_out(self, shard: Shard, size: int) -> Ensemble:
-        vectors, anchors = shard.vectors, self._ensemble
-        with rows_as_given(shard):
-            beside = {name: vectors.get(name) for name in ("sample_weight", "groups")}
-            table = self._named(shard.X).reset_index(drop=True)
-            rows = self._read_labelled(table, vectors["y"], **beside)
-        X, gaps, y = rows.features, rows.gaps, rows.y
-        if anchors.index.classes is not None:
-            found, codes = encode(y, "y", len(y))
-            y = codes_in(anchors.index.classes, found)[codes]
-        tasks, positions = (vectors[name][rows.positions] for name in ("task", "position"))
-        weights = rows.weights * (rows.scale or 1) / self._weight_scale * self._task_weights[tasks]
-        ids = vectors.get("ids", vectors["position"])[rows.positions]
-        given = Rows(X, gaps, tasks, y, weights, rows.groups, ids, positions)
-        return lay_out_part(anchors, given, len(X) / size)
-
-    def _solve_part(
-        self, part: Ensemble, solutions: list[Solution]
-    ) -> tuple[Ensemble, Array, Array, Trust]:
-        """Return the solved part, its blocks' centres, and what its held-out rows show."""
-        part, scores = solve_part(part, solutions)
-        calibration = self._calibrate(part, [found[:1] for found in scores])
-        centres = part.panels[0].centres if solutions else np.zeros((0, 0))
-        return part, centres, calibration[0], self._learn_trust(part, scores, calibration[0])
-
-    def _pooled_calibration(self, parts: Sequence[Array]) -> Array:
-        """Return one calibration for known tasks, from those of several shards."""
-        return np.mean(parts, axis=0)
+    def ask(self, model: Model, question: Callable[..., Any], queries: Queries) -> Any:
+        """Put a question to the shard with each query's task, or else with the nearest block."""
+        self.models.require_workers()
+        homes = (np.searchsorted(self.bounds, queries.tasks, side="right") - 1).clip(min=0)
+        unseen = np.flatnonzero(queries.tasks == SHARED)
+        for part in blocks(len(unseen), len(self.centres)) if len(self.centres) else ():
+            Z = model.pool(COMMON).place(queries.take(unseen[part]))
+            homes[unseen[part]] = self.holders[squared_distances(Z, self.centres).argmin(axis=1)]
+        shards, rows = zip(*rows_by_code(homes), strict=True)
+        # `pick` would issue each warning only once in the model's life.
+        asked: Shards[Model] = Shards([self.models.parts[shard] for shard in shards])
+        return _in_order(rows, asked.gather(question, Shards.each(map(queries.take, rows))))
 
 
-def _sample(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard, Array]:
+def sample(
+    found: Sharded, empty: Table, column: str | int | None, has_classes: bool
+) -> tuple[dict[str, Any], Array]:
+    """Return the arguments of a fit to a sample, and each task's total weight."""
+    shards, names, sizes, _ = found
+    close = np.minimum(sizes, np.clip(_CLOSE_ROWS // len(sizes), *_CLOSE_TO_EACH))
+    turns = np.argsort(scramble(np.arange(len(sizes))))
+    quotas = np.ceil(sizes * _SPREAD_ROWS / sizes.sum()).astype(int).clip(min=2)
+    chosen = turns[np.cumsum(close[turns]) <= _CLOSE_ROWS]
+    quotas[chosen] = np.maximum(close, quotas)[chosen]
+    samples, weights = zip(*shards.gather(_sample_shard, quotas, has_classes), strict=True)
+    if not (totals := np.sum(weights, axis=0)).all():
+        raise ValueError(f"sample_weight is zero for all rows of task {quote(names[totals == 0])}.")
+    X, vectors = merged(*samples)
+    order = np.argsort(vectors["position"])
+    X, vectors = X.take(order, axis=0), {name: it[order] for name, it in vectors.items()}
+    positions, tasks = vectors.pop("position"), names[vectors.pop("task")]
+    if column is None:
+        return {"X": X, "tasks": tasks, "ids": positions} | vectors, totals
+    place = task_position(column, column_names(empty), empty.shape[1])
+    if isinstance(X, np.ndarray):
+        X = np.insert(X, place, tasks, axis=1)
+    else:
+        X.insert(place, empty.columns[place], tasks)
+    return {"X": X, "tasks": None, "ids": positions} | vectors, totals
+
+
+def emptied(model: Model, size: int) -> Model:
+    """Return a sample's model with none of its rows, as the start of one of `size` rows."""
+    return _with(model, replace(model.rows.take(np.arange(0)), n_given=size, n_first=size))
+
+
+def solve(model: Model, rows: Shards[Rows], bounds: Array, size: int) -> tuple[Model, Parts]:
+    """Return the sample's model, calibrated on the shards, and the shards' own models."""
+    models, whole = rows.map(_lay_out, emptied(model, size)), None
+    if model.shares:
+        views = models.gather(_inducing)
+        inducing = {name: np.concatenate([it[name] for it in views]) for name in views[0]}
+        private = None if model.rows.classes is None else private_classes(models.total(_count))
+        whole = Whole(np.sort(model.pool(COMMON).columns), np.zeros(0), private, inducing)
+        totals, *sums = models.total(_lend, whole)
+        whole = whole._replace(totals=totals, sums=sums)
+    models = models.map(_with_whole, whole)
+    judges = models.pick(thinned(np.arange(len(models)), _CALIBRATING_SHARDS).tolist())
+    targets, trusts = zip(*judges.gather(_judge), strict=True)
+    centres, sizes = zip(*models.gather(_outline), strict=True)
+    calibration = model.target.pooled(targets), pooled_trust(trusts)
+    # Kept without the fit's warnings, which every query would otherwise issue again.
+    models = Shards.persist(lazily(Model.with_target, it, *calibration) for it in models.delayed())
+    models.gather(bool)  # so that the fit has ended when it returns
+    holders = np.repeat(np.arange(len(centres)), list(map(len, centres)))
+    places = np.sum(sizes, axis=0), np.concatenate(centres), holders
+    model = _with(model.with_target(*calibration), replace(model.rows, n_given=size, n_first=size))
+    return model, Parts(models.map(attrgetter("rows")), models, bounds, *places)
+
+
+def joined(model: Model, parts: Sequence[Rows]) -> Model:
+    """Return the ordinary model that predicts as the shards with these rows do."""
+    starts = np.cumsum([0, *map(len, parts)])
+    shift = np.repeat(starts[:-1], np.diff(starts))
+    extras = {name: np.concatenate([it.extras[name] for it in parts]) for name in parts[0].extras}
+    extras |= {name: extras[name] + shift for name in ("record", "turn")}
+    extras["block"] = ranks_of(extras["block"] + shift + starts[-1] * ~extras["lends"])
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(it, name) for it in parts])
+        for name in ("X", "codes", "positions", "y")
+    }
+    rows = replace(parts[0], ids=joined_ids(*(it.names for it in parts)), extras=extras, **columns)
+    return _with(model, rows.take(np.argsort(rows.positions)))
+
+
+def _with_whole(model: Model, whole: Whole | None) -> Model:
+    """Return a shard's model with what it must know of the others."""
+    return replace(model, whole=whole)
+
+
+def _with(model: Model, rows: Rows) -> Model:
+    return replace(model, index=replace(model.index, rows=rows))
+
+
+def _sample_shard(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard, Array]:
     """Return some rows of each task, with every class; and each task's total weight."""
     tasks, vectors = shard.vectors["task"], shard.vectors
     with rows_as_given(shard):
@@ -153,10 +169,46 @@ def _sample(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard, Arra
     return Shard(shard.X.take(rows, axis=0), {k: v[rows] for k, v in vectors.items()}), totals
 
 
-def _with_task_column(X: Table, empty: Table, column: str | int, tasks: Array) -> Table:
-    place = task_position(column, column_names(empty), empty.shape[1])
-    if isinstance(X, np.ndarray):
-        return np.insert(X, place, tasks, axis=1)
-    X = X.copy()
-    X.insert(place, empty.columns[place], tasks)
-    return X
+def _lay_out(rows: Rows, empty: Model) -> Model:
+    rows = rows.take(np.argsort(rows.positions))
+    subjects = next((codes for _, codes in find_subjects(None, rows.ids, rows.codes)), None)
+    rows, _ = arrange(rows, subjects, empty.views.sources)
+    extras = {"group": rows.positions, **rows.extras}  # all shards have the sample's kinds
+    model = _with(empty, replace(rows, extras={name: extras[name] for name in empty.rows.extras}))
+    return model.laid_out(model.cases, share=len(rows) / rows.n_given)
+
+
+def _inducing(model: Model) -> Any:
+    return inducing_points(
+        model.views, model.take_cases(model.cases[COMMON]), len(model.rows.tasks) == 1
+    )
+
+
+def _count(model: Model) -> Any:
+    return model.rows.class_counts(model.cases[COMMON])
+
+
+def _lend(model: Model, whole: Whole) -> tuple[Any, ...]:
+    pool = _with_whole(model, whole).pool(COMMON)
+    return pool.task_totals[2].sum(axis=0), *(posterior.sums for posterior in pool.posteriors)
+
+
+def _judge(model: Model) -> tuple[Any, Any]:
+    model = calibrate(model, hold_out(model, by_task=False))
+    return model.target, model.trust
+
+
+def _outline(model: Model) -> tuple[Array, Array]:
+    """Return where a shard's blocks lie, and its number of rows in each task."""
+    centres = model.pool(COMMON).centres if model.shares else np.zeros((0, 0))
+    return centres, np.bincount(model.rows.codes, minlength=len(model.rows.tasks) + 1)
+
+
+def _in_order(rows: Sequence[Array], answers: Sequence[Any]) -> Any:
+    """Put the shards' answers in the order of the queries."""
+    if isinstance(answers[0], tuple):
+        return tuple(_in_order(rows, parts) for parts in zip(*answers, strict=True))
+    if isinstance(answers[0], pd.DataFrame):
+        lines = (it.assign(row=asked[it["row"]]) for asked, it in zip(rows, answers, strict=True))
+        return pd.concat(lines).sort_values(["row", "rank"], ignore_index=True)
+    return np.concatenate(answers)[np.argsort(np.concatenate(rows))]

@@ -1,7 +1,7 @@
 """How an automatic model takes a raw table: by name where it can, and otherwise by position."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,11 @@ from mtml.core.inputs import check_order, column_names, take_rows, task_position
 from mtml.core.state import require_fitted
 from mtml.core.tasks import SHARED, is_one_task, require_task
 from mtml.exceptions import MissingTasksError
-from mtml.neighbors.rows import RowSearch
+from mtml.neighbors.base import RowSearch
 
 
 class TableSearch(RowSearch):
     """Searches rows that an encoder reads. Named columns may come in any order, among others."""
-
-    _state: ClassVar = {"metric": "metric_", "encoder": "encoder_"}
 
     columns: Mapping[Hashable, Any] | None
     missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None
@@ -51,7 +49,7 @@ class TableSearch(RowSearch):
     def _read_labelled(self, table: Table, y: Any, **beside: Any) -> Rows:
         """Return those of more rows that count, read by the rules of the fit."""
         self._require_targets(y)
-        numbers, classes = is_regressor(self), self._index.classes
+        numbers, classes = is_regressor(self), self._index.rows.classes
         return read_more(self.encoder_, table, y, numbers=numbers, classes=classes, **beside)
 
     def _read_with_tasks(self, X: Table, y: Any, tasks: Any, **beside: Any) -> tuple[Rows, Any]:
@@ -68,7 +66,7 @@ class TableSearch(RowSearch):
         self._check_ranges(rows.features, np.where(codes < len(self.tasks_), codes, SHARED))
         # Tasks that are kept apart may each have their own units.
         if is_regressor(self) and not (index.isolated and len(self.tasks_) > 1):
-            report(check_targets(rows.y, index.targets))
+            report(check_targets(rows.y, index.rows.y))
 
     def _read_scored(self, X: Table, y: Any, tasks: Any, weights: Any) -> tuple[Rows, Array]:
         """Return the rows that can be scored, and what is predicted for them."""

@@ -1,15 +1,17 @@
-"""What the process sees of a table's encoded columns."""
+"""What the processes see of a table's encoded columns."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mtml.columns.encoder import COMPONENT, LEVEL, NUMBER
 from mtml.compute.arrays import Array
-from mtml.compute.rows import squared_norms
+from mtml.compute.rows import directions, squared_norms
 from mtml.core.state import stored
+from mtml.gp.pairs import Inputs
+from mtml.neighbors.rows import Rows
 
 _LEVEL_SIZE = 1.4  # of a one-hot level or a gap, where a number has deviation 1
 _SOFT_LIMIT = 4.0  # deviations
@@ -21,13 +23,29 @@ _NARROWEST_EMBEDDING = 32
 _LENGTHS_APART, _LENGTHS_IN_A_CELL = 0.02, 0.25
 
 
+class Queries(NamedTuple):
+    """Encoded rows, which of their cells were empty, and their tasks' codes."""
+
+    X: Array
+    gaps: Array
+    tasks: Array
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """Return training rows as queries."""
+        return cls(rows.X, rows.extras["gaps"], rows.codes)
+
+    def take(self, rows: Array) -> Self:
+        """Return some of the queries."""
+        return type(self)(*(part[rows] for part in self))
+
+
 @stored(
-    "Features",
-    "sources kinds centres scales flagged rates norm detailed knots ranks "
-    "angular variances whitener",
+    "Views",
+    "sources kinds centres scales flagged rates norm detailed knots ranks angular variances",
 )
 @dataclass(frozen=True, eq=False)
-class Features:
+class Views:
     """Puts columns on one scale, whatever their units.
 
     The *plain* features are the encoded ones, centred, scaled and softly clipped, and then a flag
@@ -51,8 +69,6 @@ class Features:
     angular : bool
         Whether the rows are embeddings.
     variances : ndarray of shape (plain,)
-    whitener : ndarray or None
-        Maps an embedding's plain features before their direction is taken.
     """
 
     sources: Array
@@ -67,7 +83,6 @@ class Features:
     ranks: Array
     angular: bool
     variances: Array
-    whitener: Array | None = None
 
     @classmethod
     def learn(cls, X: Array, gaps: Array, sources: Array, kinds: Array) -> Self:
@@ -97,15 +112,32 @@ class Features:
         varied = (kinds == NUMBER) & (np.count_nonzero(np.diff(knots), axis=1) > 1)
         detailed = np.flatnonzero(varied & (varied.sum() <= _MOST_DETAILED))
         curves = [_rank_curve(ordered[: counts[it], it]) for it in detailed]
+        knots, ranks = np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1)
         parts = sources, kinds, centres, scales, flagged, rates[flagged]
-        rest = detailed, *np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1), angular
-        variances = cls(*parts, 1.0, *rest, np.ones(0)).plain(X, gaps).var(axis=0)
+        views = cls(*parts, 1.0, detailed, knots, ranks, angular, np.ones(0))
+        variances = views.plain(X, gaps).var(axis=0)
         if (total := variances.sum()) == 0:
             raise ValueError("There is nothing to learn from: all rows of X are equal.")
-        return cls(*parts, float(total**-0.5), *rest, variances / total)
+        return replace(views, norm=float(total**-0.5), variances=variances / total)
+
+    def __call__(self, queries: Queries) -> Inputs:
+        """Return the views of new rows, each of which weighs 1 and is in a group of its own."""
+        X, gaps, tasks = queries
+        plain, ones = self.plain(X, gaps), np.ones(len(tasks), np.intp)
+        detailed = (
+            directions(plain) if self.angular else np.hstack([plain, *self._details(X, gaps)])
+        )
+        return {"plain": plain, "detailed": detailed, "task": tasks, "weight": ones, "group": -ones}
+
+    def of(self, rows: Rows) -> Inputs:
+        """Return the views of training rows."""
+        own = {name: rows.extras[name] for name in ("weight", "group") if name in rows.extras}
+        return {**self(Queries.of(rows)), **own}
 
     def without_values(self, erased: Array, kept: Array) -> Self:
         """Return features without the knots at values that only the `erased` rows had."""
+        if not len(erased):
+            return self
         knots, ranks = self.knots.copy(), self.ranks.copy()
         for values, heights, feature in zip(knots, ranks, self.detailed, strict=True):
             gone = np.isin(values, erased[:, feature])
@@ -135,11 +167,7 @@ class Features:
         Z *= self.norm
         return Z
 
-    def both(self, X: Array, gaps: Array) -> tuple[Array, Array]:
-        """Return the plain features, and the same followed by the details, or their direction."""
-        plain = self.plain(X, gaps)
-        if self.angular:
-            return plain, directions(plain if self.whitener is None else plain @ self.whitener.T)
+    def _details(self, X: Array, gaps: Array) -> list[Array]:
         ranks = np.empty((len(self.detailed), len(X)))
         for row, cells, *curve in zip(
             ranks, X.T[self.detailed], self.knots, self.ranks, strict=True
@@ -149,7 +177,7 @@ class Features:
         second = 2 * first**2 - 1
         waves = (0.5 - ranks.T) * 6**0.5, second, first * (2 * second - 1), 2 * second**2 - 1
         size = self.norm * 2**0.5 * ~gaps[:, self.sources[self.detailed]]
-        return plain, np.hstack([plain, *(wave * size for wave in waves)])
+        return [wave * size for wave in waves]
 
     def detailed_weights(self, weights: Array) -> Array:
         """Spread the plain features' weights over them and their details."""
@@ -170,11 +198,6 @@ def _rank_curve(ordered: Array) -> Array:
     knots = low + np.add.reduceat(ordered - low.repeat(sizes), starts) / sizes
     curve = np.array([knots, np.add.reduceat(ranks, starts) / sizes / len(ordered)])
     return np.pad(curve, [(0, 0), (0, _KNOTS - count)], "edge")
-
-
-def directions(Z: Array) -> Array:
-    """Return rows at length 1. A row of zeros stays."""
-    return Z / np.sqrt(squared_norms(Z)).clip(min=1e-150)[:, None]
 
 
 def _are_embeddings(X: Array, sources: Array, kinds: Array) -> bool:

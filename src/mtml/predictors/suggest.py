@@ -14,24 +14,25 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from mtml.compute.arrays import Array, thinned
-from mtml.predictors.ensemble import Batch, Ensemble
+from mtml.predictors.model import Model
+from mtml.predictors.pools import Batch
+from mtml.predictors.views import Queries
 
 _TOGETHER = 1000  # candidates whose covariance is held at once
 _FOR_EACH = 5  # candidates for each row that is asked for, at least
 
 
-def most_telling(
-    model: Ensemble, X: Array, gaps: Array, tasks: Array, doubts: Array, count: int
-) -> Array:
+def most_telling(model: Model, queries: Queries, count: int, n_jobs: int | None) -> Array:
     """Return some of the encoded rows, best first. Those of tasks with no rows at all lead."""
-    size, helpless = max(_TOGETHER // 2, _FOR_EACH * count), model.homes[tasks] < 0
+    size, helpless = max(_TOGETHER // 2, _FOR_EACH * count), ~model.answers_for(queries.tasks)
+    doubts = model.predict(queries, _doubts, 1.0, n_jobs)
     others = np.flatnonzero(~helpless)
     rows = np.union1d(others[np.argsort(-doubts[others])[:size]], thinned(others, size))
     best: list[tuple[float, int]] = []
     # One covariance is held at a time, and left once its picks could no longer be among the best.
-    for batch in model.batches(X[rows], gaps[rows], tasks[rows], _TOGETHER):
+    for batch in model.batches(queries.take(rows), _TOGETHER):
         found: list[tuple[float, int]] = []
-        for pick in islice(_picks(model, batch, doubts[rows[batch.asked]]), count):
+        for pick in islice(_picks(batch, doubts[rows[batch.asked]]), count):
             rival = count - 1 - len(found)  # this many more may lead it, if it is to be kept
             if rival < len(best) and pick[0] <= best[rival][0]:
                 break
@@ -42,9 +43,15 @@ def most_telling(
     return np.append(first, rows[[place for _, place in best]])[:count]
 
 
-def _picks(model: Ensemble, batch: Batch, doubts: Array) -> Iterator[tuple[float, int]]:
+def _doubts(model: Model, batch: Batch) -> Array:
+    # Where only one class is known, only a row unlike the known ones can bring a second.
+    doubts = model.target.doubts(batch)
+    return 1 - model.confidence(batch) if doubts is None else doubts
+
+
+def _picks(batch: Batch, doubts: Array) -> Iterator[tuple[float, int]]:
     """Yield each next best query with its worth, as if the earlier ones had their labels."""
-    (C, noise), taken = model.joint(batch), np.zeros(len(doubts), bool)
+    (C, noise), taken = batch.covariance(), np.zeros(len(doubts), bool)
     least = np.inf
     for _ in doubts:
         totals = C.diagonal().clip(min=0) + noise

@@ -1,0 +1,343 @@
+"""Fit a metric, keep the training rows, and search them task by task."""
+
+from collections.abc import Hashable
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+
+from mtml.columns.checks.findings import report
+from mtml.columns.checks.table import check_rows
+from mtml.columns.encoded import encoded_table, has_tasks, is_raw, kept_table, without_tasks
+from mtml.columns.encoder import TableEncoder
+from mtml.columns.rows import read_more, read_training, with_notes
+from mtml.compute.arrays import Array, Matrix, Table
+from mtml.constraints.problem import Problem
+from mtml.constraints.shared_labels import labels_are_shared
+from mtml.core.estimator import (
+    TASK_ATTRIBUTES,
+    TASK_OPTIONS,
+    fill_docstring,
+    last_step,
+    option,
+)
+from mtml.core.inputs import check_order, column_names, count_rows, read_features
+from mtml.core.options import Seed, make_generator, set_everywhere
+from mtml.core.snapshots import atomic_update
+from mtml.core.state import require_fitted
+from mtml.core.tasks import SHARED, as_vector, encode, is_one_task
+from mtml.exceptions import UninformativeTaskWarning, UnknownTaskError, warn
+from mtml.learners.base import Learner, train
+from mtml.learners.boost.learner import MultitaskBoostMetric
+from mtml.learners.fitted import fit_of, read_columns
+from mtml.neighbors.base import RowSearch
+from mtml.neighbors.index import NeighborIndex
+from mtml.neighbors.rows import Rows
+from mtml.neighbors.tuning import NEIGHBOR_COUNTS, Choice, choose
+
+document_search = fill_docstring(
+    metric="""
+    metric : mtml learner or Pipeline, default=None
+        The learner, or a Pipeline that ends in one. Its steps never see the task column.
+        None stands for `MultitaskBoostMetric()`.
+    """,
+    options=TASK_OPTIONS.rstrip()
+    + """
+        Such a task searches the rows of the fit's tasks or, with borrowing off, gets none.
+    random_state : int, RandomState or Generator, default=None
+        Seeds a learner that has no seed of its own.
+    n_jobs : int, default=None
+        The most threads that search a large batch; -1 uses all cores. None follows
+        `OMP_NUM_THREADS` and `threadpool_limits`, and otherwise uses all.
+    """,
+    encoder="""
+    encoder : TableEncoder, default=None
+        Turns the columns of a data frame into numbers first. The model then takes rows either
+        raw or already encoded, checks them as the automatic models do, and `feature_names_in_`
+        lists the encoded columns.
+    """,
+    attributes=TASK_ATTRIBUTES.rstrip()
+    + """
+    metric_ : mtml learner or Pipeline
+        The fitted copy of `metric`.
+    n_neighbors_, borrows_ : ndarray of shape (n_tasks,)
+        Each task's number of neighbours, and whether it searches other tasks' rows too.
+    rows_ : named tuple
+        The training rows' `ids`, `tasks`, labels `y`, features `X` as the learner takes them,
+        and the `positions` that `kneighbors` returns.
+    n_rows_seen_ : int
+        The rows that were ever given, and so the position of the next.
+    encoder_ : TableEncoder or None
+    notes_ : list of str
+        What the encoder did with each column, and which rows were left out.
+    """,
+)
+
+
+class NeighborSearch(RowSearch):
+    """Fits a metric, and settles each task's number of neighbours and its borrowing."""
+
+    _state: ClassVar = {"index": "_index"}
+
+    metric: Learner | Pipeline | None
+    encoder: TableEncoder | None
+    n_neighbors: int | str
+    borrow_neighbors: str | bool
+    random_state: Seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        metric = self._default_metric() if self.metric is None else self.metric
+        tags.input_tags.sparse = get_tags(metric).input_tags.sparse
+        return tags
+
+    @atomic_update
+    def add_rows(
+        self,
+        X: Table,
+        y: Any = None,
+        *,
+        tasks: Any = None,
+        ids: Any = None,
+        replace: str | bool = "auto",
+    ) -> Self:
+        """Add rows to tasks that the model has. The metric, k and borrowing stay as they are.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+            A classifier needs it, and takes new classes. A search keeps no labels, and ignores it.
+        tasks : array-like of shape (n_rows,) or one task, optional
+        ids : array-like of shape (n_rows,), optional
+            A name for each row; by default its position, counting on from all earlier rows.
+        replace : "auto" or bool, default="auto"
+            Whether a row takes the place of those in its task that have its id. With "auto" it
+            does if each id names one row, and not if ids recur, as a patient's does over visits.
+
+        Returns
+        -------
+        self
+        """
+        held = self._own_rows("add_rows")
+        if y is None and held.classes is not None:
+            raise ValueError("A classifier's rows need labels: give y.")
+        n_given = count_rows(X)
+        X, y, tasks, ids, places = self._read_added(X, y, tasks, ids)
+        X, tasks = self._split_tasks(self._encoded(X), tasks, reset=False)
+        X = self._read_features(self._preprocess(X))
+        codes = self._known_codes(tasks, X.shape[0], " Use add_task for a new task.")
+        ids = None if ids is None else as_vector(ids, "ids", len(codes))
+        gone = held.replaced_by(ids, codes, replace)
+        more = held.with_more(
+            X, codes, y, ids, {"metrics": np.full(len(codes), SHARED)}, places, n_given
+        )
+        self._revise(more.without(gone), gone)
+        return self
+
+    @property
+    def _learner(self) -> Learner:
+        return _learner_of(self.metric_)
+
+    def _weighting(self) -> str:
+        return "uniform"
+
+    def _default_metric(self) -> Learner:
+        return MultitaskBoostMetric()
+
+    def _keep(self, index: NeighborIndex) -> None:
+        self._index, self.tasks_ = index, index.rows.tasks
+        self.n_neighbors_, self.borrows_ = index.n_neighbors, index.borrows
+        self._prepared_by = self._preparation()
+        self.notes_ = [] if self.encoder_ is None else self.encoder_.notes_
+        self._learn_ranges()
+        if index.rows.classes is not None:
+            self.classes_ = index.rows.classes
+
+    def _adopt(self, rows: Rows, removed: Array) -> None:
+        old = self._index.rows
+        touched = np.append(old.codes[removed], rows.codes[rows.positions >= old.n_given])
+        self._keep(self._index.with_rows(rows, touched))
+
+    def _drop_task(self, code: int) -> None:
+        if "metrics" not in self._index.rows.extras:
+            self._use(copy(self._learner).remove_task(self.tasks_.tolist()[code]))
+        self._keep(self._index.without_task(code))
+
+    def _with_task(self, X: Table, y: Any, task: Hashable, descriptor: Any, ids: Any) -> Rows:
+        """Extend the metric, and return the rows with the new task's."""
+        rows = self._own_rows("add_task").with_task(task)
+        X = None if X is None else self._preprocess(self._new_rows(self._encoded(X), task))
+        self._use(learner := copy(self._learner).add_task(X, y, task=task, descriptor=descriptor))
+        X = rows.X[:0] if X is None else read_columns(learner, X)
+        return rows.with_more(X, np.full(X.shape[0], len(self.tasks_)), y, ids)
+
+    def _preparation(self) -> list[Array]:
+        """Return the arrays that a Pipeline's earlier steps have learned."""
+        steps = self.metric_.steps[:-1] if isinstance(self.metric_, Pipeline) else []
+        held = (getattr(step, "__dict__", {}).items() for _, step in steps)
+        return [v for part in held for name, v in part if name.endswith("_") and _is_numeric(v)]
+
+    def _restored(self) -> None:
+        fit_of(self._learner)
+        self._keep(self._index)
+
+    def _fit_rows(self, X: Table, y: Any, tasks: Any, ids: Any, **extras: Any) -> NeighborIndex:
+        """Fit the encoder and the metric, and return the index of the rows."""
+        self.encoder_, self._columns, given = None, None, None
+        check_order(X, y=y, tasks=tasks, ids=ids, groups=extras.get("groups"))
+        if self.encoder is not None and (names := column_names(X)) is not None:
+            stated = self.encoder.columns or {}
+            # Rows may come already encoded, as they may in a query.
+            if all(name in names for name, role in stated.items() if isinstance(role, list)):
+                table, owners = without_tasks(X, self.task_column, tasks)
+                self.encoder_, given = read_training(
+                    self.encoder, table, y, tasks=owners, ids=ids, groups=extras.get("groups")
+                )
+                if "comparisons" in extras and len(given.positions) < given.n_given:
+                    raise ValueError(
+                        "Pairs and triplets name rows by position, so no row can be left out, but: "
+                        + " ".join(given.notes)
+                    )
+                (X, tasks), y, ids = kept_table(X, self.task_column, given), given.y, given.ids
+                extras |= {} if given.groups is None else {"groups": given.groups}
+        y = as_vector(y, "y", count_rows(X)) if is_classifier(self) else y
+        X, tasks = self._split_tasks(self._encoded(X), tasks, reset=True)
+        self.metric_ = self._default_metric() if self.metric is None else clone(self.metric)
+        learner = self._learner
+        if option(learner, "task_column") is not None:
+            raise ValueError(f"Set task_column on the {type(self).__name__}, not on its metric.")
+        set_everywhere(learner, "random_state", self.random_state, only_unset=True)
+        if self.handle_unknown == "shared":
+            learner.set_params(handle_unknown="shared")
+        if isinstance(self.metric_, Pipeline) and len(self.metric_) > 1:
+            head = self.metric_[:-1]
+            X = head.fit_transform(X, y)
+            self.metric_.steps[:-1] = head.steps  # a caching pipeline fits copies of its steps
+        problem, metrics = self._train(learner, X, y, tasks, **extras)
+        agree, choice = self._choose(problem, labelled=y is not None)
+        codes = problem.tasks[np.argsort(problem.rows)]
+        ids = None if ids is None else as_vector(ids, "ids", len(codes)).copy()
+        classes, labels = encode(y, "y", len(y)) if is_classifier(self) else (None, None)
+        if given is not None:
+            report(check_rows(self.encoder_, given))
+        positions = np.arange(len(codes)) if given is None else given.positions
+        size = len(codes) if given is None else given.n_given
+        rows = Rows(problem.X.copy(), problem.names, codes, positions, size, size, problem.n_tasks)
+        extras = {} if metrics is None else {"metrics": metrics}
+        rows = replace(rows, ids=ids, classes=classes, y=labels, extras=extras)
+        return NeighborIndex(rows, *choice, agree, isolated=not self.borrow_neighbors)
+
+    def _read_added(self, X: Table, y: Any, tasks: Any, ids: Any) -> tuple[Any, ...]:
+        """Return X, y, tasks and ids for those of more rows that count, and their positions."""
+        if not is_raw(self.encoder_, X):
+            check_order(X, y=y, tasks=tasks, ids=ids)
+            return X, y, tasks, ids, np.arange(count_rows(X))
+        column = self.task_column if has_tasks(self.encoder_, X, self.task_column) else None
+        table, owners = without_tasks(X, column, tasks)
+        one = owners is None or is_one_task(owners, self.tasks_)
+        labels, classes = y if is_classifier(self) else None, self._index.rows.classes
+        rows = read_more(
+            self.encoder_, table, labels, classes=classes, tasks=None if one else owners, ids=ids
+        )
+        self.encoder_ = with_notes(self.encoder_, rows)
+        self._check_ranges(rows.features, np.full(len(rows.features), SHARED))
+        X, owners = kept_table(X, column, rows)
+        return X, rows.y, tasks if one else owners, rows.ids, rows.positions
+
+    def _train(
+        self, learner: Learner, X: Table, y: Any, tasks: Any, **extras: Any
+    ) -> tuple[Problem, Array | None]:
+        """Fit the learner. Return the problem, and each row's metric if it is not its task's."""
+        return train(learner, X, y, tasks, **extras), None
+
+    def _choose(self, problem: Problem, labelled: bool) -> tuple[bool, Choice]:
+        """Return whether labels are shared, and settle the options left to validation."""
+        borrow, shared = self.borrow_neighbors, option(self._learner, "shared_labels")
+        counts = NEIGHBOR_COUNTS if isinstance(self.n_neighbors, str) else (self.n_neighbors,)
+        if borrow != "auto" and borrow and not shared:
+            raise ValueError("borrow_neighbors=True contradicts the metric's shared_labels=False.")
+        testable = labelled and problem.n_tasks > 1
+        agree = labels_are_shared(problem, shared) if testable else bool(shared)
+        borrow = False if borrow == "auto" and not (testable and agree) else borrow
+        if labelled and (borrow == "auto" or len(counts) > 1):
+            rng = make_generator(self.random_state)
+            return agree, choose(self._learner, problem, counts, self._weighting(), borrow, rng)
+        return agree, Choice(np.full(problem.n_tasks, counts[0]), np.full(problem.n_tasks, borrow))
+
+    def _encoded(self, X: Table) -> Table:
+        if self.encoder_ is None:
+            return X
+        return encoded_table(self.encoder_, X, self.task_column, self._columns)
+
+    def _preprocess(self, X: Table) -> Table:
+        if not isinstance(self.metric_, Pipeline):
+            return X
+        if not all(map(_is_same, self._prepared_by, self._preparation())):
+            raise ValueError(
+                "The first steps of metric_ were refitted, and the training rows are kept as the "
+                "old ones mapped them. Refit the model."
+            )
+        return self.metric_[:-1].transform(X) if len(self.metric_) > 1 else X
+
+    def _read_features(self, X: Table) -> Matrix:
+        return read_columns(self._learner, X)
+
+    def _read_queries(self, X: Table, tasks: Any) -> tuple[Matrix, Array]:
+        require_fitted(self)
+        X, tasks = self._split_tasks(self._encoded(X), tasks, reset=False)
+        encoded, X = X, self._read_features(self._preprocess(X))
+        codes = self._task_codes(tasks, X.shape[0])
+        if self._ranges is not None:
+            self._check_ranges(read_features(encoded), codes)
+        if self.handle_unknown != "error" and (codes == SHARED).any():
+            self._check_lending("A row's task was not seen at fit")
+        return X, codes
+
+    def _check_lending(self, situation: str) -> None:
+        """Refuse, or warn of, a task that has only other tasks' rows."""
+        if self._index.isolated:
+            warn(
+                f"{situation}, and borrowing is off, so it has no rows and gets no results.",
+                UninformativeTaskWarning,
+            )
+        elif not option(self._learner, "shared_labels"):
+            raise UnknownTaskError(
+                f"{situation}, and with shared_labels=False it cannot use other tasks' rows."
+            )
+        elif not self._index.labels_agree:
+            warn(
+                f"{situation}, so it uses the other tasks' rows. But their labels were not found "
+                "to mean the same in every task. If they do, set shared_labels=True on the metric.",
+                UninformativeTaskWarning,
+            )
+
+    def _count(self, task: int) -> int:
+        return super()._count(task) if isinstance(self.n_neighbors, str) else self.n_neighbors
+
+    def _usually_borrows(self) -> bool:
+        """Say whether a new task should borrow: as stated, or else as most fitted tasks do."""
+        stated, fitted = self.borrow_neighbors, self._index.borrows[: self._index.rows.n_fitted]
+        return bool(2 * fitted.sum() > len(fitted) if stated == "auto" else stated)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def _is_same(old: Array, new: Array) -> bool:
+    return old is new or np.array_equal(old, new, equal_nan=True)
+
+
+def _learner_of(metric: Learner | Pipeline) -> Learner:
+    learner = last_step(metric)
+    if not isinstance(learner, Learner):
+        raise TypeError(
+            "metric must be an mtml learner, such as MultitaskBoostMetric() or Euclidean(), "
+            f"or a Pipeline that ends in one; got {metric!r}."
+        )
+    return learner

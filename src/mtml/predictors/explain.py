@@ -1,0 +1,67 @@
+"""Say which training rows, and which columns, stand behind a prediction."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mtml.compute.arrays import Array
+from mtml.core.tasks import SHARED
+from mtml.predictors.model import Model
+from mtml.predictors.views import Queries
+
+_NOTABLE = 0.05  # of what makes two rows alike
+
+
+def column_importances(model: Model) -> Array:
+    """Return each column's share of the squared distance, averaged over the fit's tasks."""
+    parts = model.relevance[: model.rows.n_fitted or None] * model.views.variances
+    shares = (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+    return np.bincount(model.views.plain_sources, shares)
+
+
+def explain(
+    model: Model,
+    queries: Queries,
+    names: list[Hashable],
+    n_rows: int,
+    n_columns: int,
+    other_tasks: bool,
+) -> pd.DataFrame:
+    """Return a table of each query's weightiest training rows, and what they have in common."""
+    rows, views, variances = model.rows, model.views, model.views.variances
+    features = np.arange(len(variances))
+    sources = sparse.csr_array((np.ones(len(features)), (features, views.plain_sources)))
+    lines: list[tuple] = []
+    for batch in model.batches(queries):
+        positions, influence = batch.influence()
+        places, are_rows = rows.positions.searchsorted(positions), positions >= 0
+        for asked, query, weights in zip(
+            batch.asked, batch.inputs["plain"], influence, strict=True
+        ):
+            own = are_rows & (rows.codes[places] == queries.tasks[asked])
+            borrowed = np.abs(weights[~own]).sum() / (np.abs(weights).sum() or 1)
+            listed = np.flatnonzero(are_rows if other_tasks else own)
+            # Rounding must not order rows that weigh the same.
+            best = listed[np.argsort(-weights[listed].round(12), kind="stable")[:n_rows]]
+            others = views.plain(rows.X[places[best]], rows.extras["gaps"][places[best]])
+            scales = model.relevance[np.where(own[best], queries.tasks[asked], SHARED)]
+            # How much nearer than a typical row each one is, column by column.
+            likeness = (scales * (query**2 + variances - (others - query) ** 2)) @ sources
+            for rank, (case, alike) in enumerate(zip(best, likeness, strict=True), 1):
+                columns = _leading(alike, names, n_columns)
+                lines.append((asked, rank, places[case], weights[case], columns, borrowed))
+            if not len(best):
+                lines.append((asked, 0, -1, np.nan, [], borrowed))
+    table = pd.DataFrame(lines, columns=["row", "rank", "place", "weight", "columns", "borrowed"])
+    places = table.pop("place").to_numpy(np.intp)
+    for number, (name, values) in enumerate(rows.described(places).items(), 2):
+        named = values if (places >= 0).all() else np.where(places < 0, np.array(None), values)
+        table.insert(number, name, named)
+    return table.sort_values(["row", "rank"], ignore_index=True)
+
+
+def _leading(likeness: Array, names: list[Hashable], count: int) -> list[Hashable]:
+    best = np.argsort(-likeness, kind="stable")[:count]
+    return [names[i] for i in best if likeness[i] > _NOTABLE * max(likeness[best[0]], 0)]

@@ -1,0 +1,69 @@
+"""What is predicted: how the processes observe it, and how their moments become an answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mtml.compute.arrays import Array
+from mtml.neighbors.rows import Rows
+from mtml.predictors.pools import Batch, HeldOut, Pool
+
+
+class Verdicts(NamedTuple):
+    """Which held-out cases could have been right, their support, and whether they were."""
+
+    chosen: Array
+    support: Array
+    right: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A kind of target. `usual_size` is the number of cases at which a task counts as known."""
+
+    usual_size: float
+
+    def columns(self, rows: Rows) -> Array:
+        """Name the columns in which a pool of these rows observes its targets."""
+        return np.zeros(1, np.intp)
+
+    def observe(self, rows: Rows, columns: Array) -> Array:
+        """Return the rows' targets as a matrix."""
+        raise NotImplementedError
+
+    def calibrated(self, known: Sequence[HeldOut], new: Sequence[HeldOut]) -> Self:
+        """Learn from cases that were held out within their tasks, and with their whole tasks."""
+        raise NotImplementedError
+
+    def pooled(self, parts: Sequence[Self]) -> Self:
+        """Return the calibration for known tasks that several shards give together."""
+        raise NotImplementedError
+
+    def revised(self, old: Rows, new: Rows) -> Self:
+        """Return the target of a model whose rows have changed."""
+        return self
+
+    def answers_for(self, pool: Pool, task: int) -> bool:
+        """Say whether a pool has anything that a task may be told."""
+        return True
+
+    def support(self, batch: Batch) -> Array:
+        """Return how strongly the training rows support each answer, from 0 to 1."""
+        return np.ones(len(batch.asked))
+
+    def doubts(self, batch: Batch) -> Array | None:
+        """Return how far each answer hangs on the posterior's variance, if that can be told."""
+        return np.ones(len(batch.asked))
+
+    def verdicts(self, held_out: HeldOut) -> Verdicts:
+        """Say how held-out cases fare."""
+        return Verdicts(np.arange(len(held_out.cases)), *np.ones((2, len(held_out.cases))))
+
+    def familiarity(self, batch: Batch) -> Array:
+        """Return how far each query's task counts as known, from 0 to 1.
+
+        Held-out scores mostly speak for tasks of the usual size. A tiny one is nearly a new one.
+        """
+        return np.minimum(batch.pool.totals_of(batch.queries.tasks)[0] / self.usual_size, 1)
