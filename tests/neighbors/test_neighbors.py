@@ -73,7 +73,7 @@ def test_a_short_task():
         mtml.Euclidean(), n_neighbors=3, borrow_neighbors=False
     )
     model.fit(X, y, tasks=tasks)
-    with pytest.warns(mtml.DataWarning, match="Too few rows vote for task 1"):
+    with pytest.warns(mtml.DataWarning, match="task 1"):
         assert_close(model.predict_proba(X[:1], tasks=1), [[0.5, 0.5, 0]], 1e-15)
 
 

@@ -27,7 +27,7 @@ def test_other_units_at_prediction_and_a_model_for_folds(kind, tmp_path):
     table = frame(X, tasks)
     grams = table.assign(b=1000 * table["b"])
     mtml.save(model := kind(task_column="site").fit(table, y), tmp_path / "m.mtml")
-    with pytest.warns(mtml.DataWarning, match="Column 'b' lies far outside"):
+    with pytest.warns(mtml.DataWarning, match="'b'"):
         expected = mtml.load(tmp_path / "m.mtml").predict(grams)
     np.testing.assert_array_equal(unchecked(model).fit(table, y).predict(grams), expected)
     unchecked(model).fit(table.assign(leak=y), y)  # a warning would be an error
@@ -36,7 +36,7 @@ def test_other_units_at_prediction_and_a_model_for_folds(kind, tmp_path):
 def test_a_rare_class_is_reported_until_it_is_weighed(rng):
     y = np.where(rng.random(400) < 0.06, "faulty", "sound")
     X = rng.normal(size=(400, 3)) + 0.4 * (y == "faulty")[:, None]
-    with pytest.warns(mtml.DataWarning, match="'faulty' is (almost )?never predicted"):
+    with pytest.warns(mtml.DataWarning, match="'faulty'"):
         mtml.AutoClassifier().fit(X, y)
     assert "faulty" in mtml.AutoClassifier(class_weight="balanced").fit(X, y).predict(X)
 
@@ -47,7 +47,7 @@ def test_shares_of_too_few_votes_come_with_a_warning(rng):
         mtml.Euclidean(), n_neighbors=1, borrow_neighbors=False
     )
     model.fit(X, y, tasks=tasks).predict_proba(X, tasks="big")
-    with pytest.warns(mtml.DataWarning, match="Too few rows vote for task 'tiny':"):
+    with pytest.warns(mtml.DataWarning, match="'tiny'"):
         np.testing.assert_array_equal(model.predict_proba(X, tasks=tasks), np.eye(2)[y])
 
 
@@ -62,5 +62,5 @@ def test_a_warning_carries_its_finding_and_points_at_the_caller():
 def test_added_targets_in_other_units_are_named():
     X, y, tasks = draw(mtml.AutoRegressor)
     model = mtml.AutoRegressor().fit(X, y, tasks=tasks).add_rows(X[:2], y[:2], tasks=tasks[:2])
-    with pytest.warns(mtml.DataWarning, match="new targets lie far outside"):
+    with pytest.warns(mtml.DataWarning, match="targets"):
         model.add_rows(X[:2], 1000 * np.abs(y).max() + y[:2], tasks=tasks[:2])

@@ -69,9 +69,8 @@ def learn_codes(ordered: Array) -> Codes:
         found = [code for code in suspects if _is_plain(code, rest)]
         ordered = ordered[~np.isin(ordered, [it for it in ordered[held] if _as_typed(it) in found])]
     low, high = float(ordered[0]), float(ordered[-1])
-    reach = 5 * (high - low)
-    below = 99.0 if low >= 0 else _nines_from(reach - low, 999)
-    above = _nines_from(high + reach, 99 if _is_scale(ordered) else 999)
+    below = 99.0 if low >= 0 else _nines_from(high - 2 * low, 999)
+    above = _nines_from(high + 5 * (high - low), 99 if _is_scale(ordered) else 999)
     return Codes(tuple(found), -below, above)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from mtml.columns.encoder import TableEncoder, columns_of, inputs
+from mtml.columns.encoder import TableEncoder, columns_of, inputs, is_own_encoding
 from mtml.columns.rows import Rows
 from mtml.columns.table import as_pandas, with_names
 from mtml.compute.arrays import Table
@@ -18,11 +18,10 @@ def is_raw(encoder: TableEncoder | None, X: Table) -> bool:
     needed, present = inputs(encoder), set(names)
     if not present.issuperset(needed):
         present = set(with_names(as_pandas(X), needed).columns)
-    features = encoder.get_feature_names_out()
     # A date or a rank keeps its column's name, so only further features show that X is encoded.
-    return present.issuperset(needed) and not (
-        len(features) > len(needed) and present >= {*features}
-    )
+    wide = [c for c in columns_of(encoder) if c.role != "number" and c.features != [str(c.name)]]
+    encoded = bool(wide) and all(present.issuperset(column.features) for column in wide)
+    return present.issuperset(needed) and not encoded
 
 
 def has_tasks(encoder: TableEncoder, X: Table, column: str | int | None) -> bool:
@@ -57,7 +56,7 @@ def encoded_table(
 
     Rows that need no encoding pass unchanged.
     """
-    if not is_raw(encoder, X):
+    if not is_raw(encoder, X) or is_own_encoding(encoder, X, task_column):
         return X
     frame = with_names(as_pandas(X), [task_column] if isinstance(task_column, str) else [])
     table = pd.DataFrame(encoder.transform(frame), columns=encoder.get_feature_names_out())

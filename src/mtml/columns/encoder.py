@@ -1,6 +1,6 @@
 """Turn a table's columns into numbers."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -9,13 +9,14 @@ import pandas as pd
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 
-from mtml.columns.codes import LEAST_CODE, check_codes, without_codes
+from mtml.columns.codes import LEAST_CODE, without_codes
 from mtml.columns.column import COMPONENT, CYCLE, LEVEL, NUMBER, USED, Column
-from mtml.columns.dates import DAY, EPOCH, ORDERS, is_zone
+from mtml.columns.dates import DAY, EPOCH
 from mtml.columns.notes import describe_gaps, describe_reading
 from mtml.columns.numbers import PARTS
+from mtml.columns.options import check_options
 from mtml.columns.reader import CellReader
-from mtml.columns.roles import BLOCK, learn_columns
+from mtml.columns.roles import BLOCK, is_nested, learn_columns
 from mtml.columns.table import (
     as_pandas,
     cells_of,
@@ -27,24 +28,10 @@ from mtml.columns.table import (
 from mtml.columns.values import CellError, check_size, row_name
 from mtml.compute.arrays import Array, Table, as_slice, blocks
 from mtml.core.inputs import column_names
-from mtml.core.options import AUTO, FLAG, Rule, one_of
 from mtml.core.state import Stored, require_fitted, with_options
 from mtml.core.text import quote
 
 __all__ = ["COMPONENT", "CYCLE", "LEVEL", "NUMBER", "TableEncoder"]
-
-_NONE = Rule("None", lambda value: value is None)
-_RULES = {
-    "missing": one_of("fill", "error", "drop"),
-    "invalid": one_of("error", "missing"),
-    "detect_codes": FLAG,
-    "decimal": one_of(".", ",") | _NONE,
-    "date_order": one_of(*ORDERS) | _NONE,
-    "time_zone": Rule("a name such as 'Asia/Tokyo'", is_zone) | _NONE,
-    "merge_spellings": AUTO | FLAG,
-    "recoded": one_of("error", "missing"),
-    "drop_totals": FLAG,
-}
 
 
 @with_options
@@ -247,17 +234,6 @@ class TableEncoder(TransformerMixin, Stored):
         self._by_name = {column.name: column for column in self._inputs}
 
 
-def check_options(encoder: TableEncoder, names: Collection[Hashable]) -> None:
-    """Refuse a bad option. `names` are the columns that the options may speak of."""
-    for name, rule in _RULES.items():
-        rule.check(name, getattr(encoder, name))
-    if not isinstance(encoder.columns, Mapping | None):
-        raise TypeError(
-            f"columns must map names to roles, as a dict does; got {encoder.columns!r}."
-        )
-    check_codes(encoder.missing_codes, {*names, *(encoder.columns or ())})
-
-
 def learn(
     encoder: TableEncoder,
     frame: pd.DataFrame,
@@ -277,19 +253,12 @@ def learn(
             "To use a column, state its role in `columns`."
         )
     encoder._columns = [
-        c._replace(is_closed=False) if c.is_closed and _is_nested(frame[c.name], tasks) else c
+        c._replace(is_closed=False) if c.is_closed and is_nested(frame[c.name], tasks) else c
         for c in columns
     ]
     encoder._named, encoder._target = named, target
     encoder.notes_, encoder.n_features_in_ = notes, frame.shape[1]
     encoder._restored()
-
-
-def _is_nested(cells: pd.Series, tasks: Array | None) -> bool:
-    """Say whether each task has values of its own, so that a new task will have others."""
-    if tasks is None or not (owners := pd.factorize(tasks)[0]).any():
-        return False
-    return bool(pd.Series(owners).groupby(pd.factorize(cells)[0]).nunique().loc[0:].median() == 1)
 
 
 def read(encoder: TableEncoder, X: Table) -> tuple[Array, Array]:
@@ -332,11 +301,23 @@ def _without_found_codes(encoder: TableEncoder, values: Array, chosen: Array, ma
     return values
 
 
+def is_own_encoding(encoder: TableEncoder, X: Table, task_column: Any) -> bool:
+    """Say whether a frame has just the features, as plain numbers with no gap or code."""
+    if not (isinstance(X, pd.DataFrame) and encoder._plain.all() and encoder.missing_codes is None):
+        return False
+    names = X.columns.tolist()
+    places = [i for i, name in enumerate(names) if name != task_column]
+    if [names[i] for i in places] != encoder._names or not plain_numbers(X)[places].all():
+        return False
+    values = (X if len(places) == len(names) else X.take(places, axis=1)).to_numpy(float)
+    return bool(((values > encoder._clear[0]) & (values < encoder._clear[1])).all())
+
+
 def refuse_gaps(encoder: TableEncoder, gaps: Array, index: pd.Index | None) -> None:
     """Name the first gap, if the encoder allows none."""
     if encoder.missing == "error" and gaps.any():
         row, column = np.argwhere(gaps)[0]
-        problem = "is empty, NaN or an unseen value"
+        problem = "is empty, NaN, a missing code or an unseen value"
         raise CellError(encoder._names[column], row_name(index, row), problem, "missing")
 
 

@@ -29,8 +29,9 @@ EITHER_MARK = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _CLEAN = {
     m: str.maketrans({m: ".", "−": "-", **dict.fromkeys(_OTHER[m] + _SPACES)}) for m in _OTHER
 }
-_NOT_PLAIN = re.compile(r"[^-+0-9.eE\n]")
-_CODE = re.compile(r"\n(0[0-9]+|[0-9]{16,})\n")  # as a float it would lose a zero, or last digits
+_NOT_PLAIN = {mark: re.compile(rf"[^-+0-9{mark}eE\n]") for mark in _OTHER}
+_GAPS = {*NO_VALUE, *map(str.upper, NO_VALUE), "NaN"}
+_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # as a float it would lose a zero, or last digits
 _CURRENCY = r"[A-Z]{0,2}[$¢£¤¥₠-⃀]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
 _AMOUNT = re.compile(
     rf"(?P<bound>[<>]=?|[≤≥])?\s?(?P<open>\()?(?P<sign>[-−+])?(?P<before>{_CURRENCY})?\s?"
@@ -39,6 +40,9 @@ _AMOUNT = re.compile(
 )
 _NOTHING = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")  # how accountants write zero
 _MEASURE = re.compile(r"[-−]?[0-9][0-9.,]*(?: ([^\d\s.,]{1,6})|([a-zµ°][^\d\s.,]{0,5}))")
+_CLOCK = re.compile(
+    r"(?:(\d+) days?,? )?(\d\d?):([0-5]\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
+)
 _CHOICES = re.compile(r"[1-9][0-9]?(, ?[1-9][0-9]?)*")
 PARTS = {"%": 100.0, "‰": 1000.0}
 _FEW = 12  # distinct values
@@ -53,17 +57,15 @@ class Amount(NamedTuple):
     is_limit: bool = False
 
 
-def is_plain(texts: Sequence[str]) -> bool:
-    """Say whether there are texts, and Python reads each as a number."""
-    return any(texts) and parse_plain(texts) is not None
-
-
-def parse_plain(texts: Sequence[str]) -> Array | None:
-    """Return texts as floats at one go, if Python reads them all. An empty one is NaN."""
-    if not _NOT_PLAIN.search("\n".join(texts)):
+def parse_plain(texts: Sequence[str]) -> tuple[Array | None, str]:
+    """Read texts at one go if they are gaps or bare numbers, and return their decimal mark."""
+    lines = "\n".join("" if text in _GAPS else text for text in texts)
+    mark = "," if "," in lines else "."
+    if lines.strip() and not _NOT_PLAIN[mark].search(lines):
         with suppress(ValueError):
-            return np.array([text or "nan" for text in texts], float)
-    return None
+            digits = lines.replace(",", ".").split("\n")
+            return np.array([text or "nan" for text in digits], float).reshape(len(texts)), mark
+    return None, mark
 
 
 def parse_number(digits: str, marks: str = ".,") -> float:
@@ -71,6 +73,10 @@ def parse_number(digits: str, marks: str = ".,") -> float:
     for mark in marks:
         if _NUMBER[mark].fullmatch(digits):
             return float(digits.translate(_CLEAN[mark]))
+    if clock := _CLOCK.fullmatch(digits):  # in seconds, as a typed time or duration is
+        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups()[:4])
+        hours = hours % 12 + (12 if clock[5] in "Pp" else 0) if clock[5] else hours
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     return _WORDS.get(digits.lower(), np.nan)
 
 
@@ -108,6 +114,8 @@ def split_amount(text: str, unit: str = "") -> Amount:
 
 def find_units(texts: Collection[str]) -> set[str]:
     """Return the units, such as kg, of texts that are many and mostly carry one."""
+    if len(texts) <= _FEW or sum(text[-1].isdigit() for text in texts) > len(texts) / 2:
+        return set()
     sample = sorted(texts)[:: 1 + len(texts) // 1000]
     units = [found[1] or found[2] for text in sample if (found := _MEASURE.fullmatch(text))]
     return set(units) if len(units) > max(_FEW, len(sample) / 2) else set()
@@ -115,6 +123,8 @@ def find_units(texts: Collection[str]) -> set[str]:
 
 def are_numbers(counts: Mapping[str, int], unit: str = "") -> bool:
     """Say whether texts, with their counts, are numbers, so that any word among them is a slip."""
+    if parse_plain(list(counts))[0] is not None:
+        return not _are_codes([text for text in counts if text not in _GAPS])
     numbers, words = [], []
     for text in counts:
         amount = split_amount(text, unit)
@@ -124,7 +134,9 @@ def are_numbers(counts: Mapping[str, int], unit: str = "") -> bool:
         elif not amount.is_limit:  # <18 and >65 are as likely to be two of several bands
             numbers.append(text)
     n_numbers, n_words = (sum(map(counts.__getitem__, texts)) for texts in (numbers, words))
-    if not n_numbers or n_words > n_numbers or are_codes(numbers):
+    if not n_numbers or n_words > n_numbers or _are_codes(numbers):
+        return False
+    if any(":" in word for word in words):  # ratios, of which 1:20 only looks like a time
         return False
     # Answers such as 1, 2, 3+ and codes such as 4711, A12 mix the two on purpose.
     whole = all(map(str.isdigit, numbers))
@@ -134,11 +146,9 @@ def are_numbers(counts: Mapping[str, int], unit: str = "") -> bool:
     return not (lettered and len(words) > _FEW)
 
 
-def are_codes(texts: Collection[str]) -> bool:
+def _are_codes(texts: Collection[str]) -> bool:
     """Say whether texts are digits that a float would not keep, as in 007."""
-    return all(map(str.isdigit, filter(None, texts))) and bool(
-        _CODE.search("\n".join(["", *texts, ""]))
-    )
+    return all(map(str.isdigit, texts)) and any(map(_CODE.fullmatch, texts))
 
 
 def lists_choices(texts: Collection[str]) -> bool:

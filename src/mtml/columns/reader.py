@@ -113,8 +113,10 @@ class CellReader:
         """The decimal marks that the table shows; after a fit, those that differ from the fit's."""
         shown, doubtful = set(), set()
         for known, counts in self._texts():
-            found = numbers.find_marks([numbers.split_amount(text).digits for text in counts])
-            found.discard(known.decimal)
+            digits = list(counts)
+            if numbers.parse_plain(digits)[0] is None:
+                digits = [numbers.split_amount(text).digits for text in digits]
+            found = numbers.find_marks(digits) - {known.decimal}
             if numbers.lists_choices(counts):
                 doubtful |= found
             elif found and numbers.are_numbers(counts):
@@ -122,6 +124,12 @@ class CellReader:
         if self._fitted is None and (self._frame.select_dtypes(float) % 1 > 0).to_numpy().any():
             return shown or {"."}  # pandas has read the columns that had points
         return shown or doubtful
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        """Whether any text has a comma. It is much quicker to know than `marks`."""
+        worded = (np.asarray(it.array) for _, it in self._frame.items() if it.dtype.kind in "OU")
+        return any("," in cell for cells in worded for cell in cells if isinstance(cell, str))
 
     @cached_property
     def _orders(self) -> set[str]:
@@ -146,7 +154,7 @@ class CellReader:
         # A workbook's true numbers have no decimal mark, whatever the text beside them has.
         read = words(cells.mask(typed)) if typed.any() else read or words(cells)
         digits, divisors = read.texts, np.ones(len(read.texts))
-        signed, parsed = np.zeros(len(digits), bool), numbers.parse_plain(digits)
+        signed, (parsed, usual) = np.zeros(len(digits), bool), numbers.parse_plain(digits)
         if parsed is None:
             amounts = [numbers.split_amount(text, known.unit) for text in read.texts]
             known = known._replace(unit=self._unit(cells, read, amounts, known))
@@ -156,7 +164,7 @@ class CellReader:
             )
             signed = np.array([it.unit in numbers.PARTS for it in amounts])
         mark = self._mark(cells, read, digits, known)
-        if parsed is None or mark == ",":
+        if parsed is None or mark not in ("", usual):
             marks = self.options.decimal or (",." if mark == "," else ".,")
             parsed = np.array([numbers.parse_number(text, marks) for text in digits]) / divisors
             self._check_strays(cells, read, np.isnan(parsed), "a number")
@@ -175,13 +183,16 @@ class CellReader:
         unclear = [i for i, text in enumerate(digits) if numbers.EITHER_MARK.fullmatch(text)]
         if not unclear:
             return ""
+        commas = any("," in digits[i] for i in unclear)
+        # Semicolons come with decimal commas, so there a point may well group thousands.
+        semicolons = self._frame.attrs.get("delimiter") == ";"
+        if not (own or commas or semicolons or known.decimal == "," or self._has_commas):
+            return "."
         if not own and len(self.marks) == 1:
             return min(self.marks)
         if not own and known.decimal:
             return known.decimal
-        # Semicolons come with decimal commas, so there a point may well group thousands.
-        points = known.unit in ("$", "£") or not any("," in digits[i] for i in unclear)
-        if points and not own and not self.marks and self._frame.attrs.get("delimiter") != ";":
+        if not (own or self.marks or semicolons) and (known.unit in ("$", "£") or not commas):
             return "."
         point, comma = (numbers.parse_number(digits[unclear[0]], mark) for mark in ".,")
         problem = f"which may have a decimal mark or a thousands mark: {point:g} or {comma:g}"

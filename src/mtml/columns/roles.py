@@ -168,13 +168,9 @@ def _role_by_text(
 ) -> tuple[str, str]:
     """Return the role of a column of text, and the unit of its numbers."""
     declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    if not declared and numbers.is_plain(read.texts) and not numbers.are_codes(read.texts):
-        return "number", ""
     if not (counts := read.counts()):
         return "empty", ""
     if not declared:
-        if role := _role_by_shape(counts):
-            return role, ""
         if len(units := numbers.find_units(counts)) > 1:
             reader.handled["units"].append(cells.name)
         unit = units.pop() if len(units) == 1 else ""
@@ -182,6 +178,8 @@ def _role_by_text(
             reader.handled["choices"].append(cells.name)
         elif numbers.are_numbers(counts, unit):
             return "number", unit
+        if role := _role_by_shape(counts):
+            return role, ""
     return _role_of_words(cells, counts, repeats), ""
 
 
@@ -276,6 +274,13 @@ def _category(name: Hashable, read: Words, limit: int | None, reader: CellReader
         reader.handled["capped"].append(name)
     column = Column(name, "category", tuple(sorted(levels)), codes=Codes(tuple(gaps)))
     return column._replace(is_closed=_are_fixed(counts)), len(read.codes) - counts.total()
+
+
+def is_nested(cells: pd.Series, tasks: Array | None) -> bool:
+    """Say whether each task has values of its own, so that a new task will have others."""
+    if tasks is None or not (owners := pd.factorize(tasks)[0]).any():
+        return False
+    return bool(pd.Series(owners).groupby(pd.factorize(cells)[0]).nunique().loc[0:].median() == 1)
 
 
 def _are_fixed(counts: Mapping[str, int]) -> bool:

@@ -10,9 +10,10 @@ from sklearn.base import clone
 
 from mtml.columns.codes import codes_of, mark_cells, with_cells_emptied
 from mtml.columns.column import Column, Notation
-from mtml.columns.encoder import TableEncoder, check_options, learn, read, refuse_gaps, target_of
+from mtml.columns.encoder import TableEncoder, learn, read, refuse_gaps, target_of
 from mtml.columns.notes import describe_reading
-from mtml.columns.reader import CellReader
+from mtml.columns.options import check_options
+from mtml.columns.reader import GAP_WORDS, CellReader
 from mtml.columns.roles import learn_classes, learn_number
 from mtml.columns.spellings import Key, choose_spellings, key_for
 from mtml.columns.table import as_pandas, is_numeric_array
@@ -20,7 +21,9 @@ from mtml.columns.totals import find_totals
 from mtml.columns.values import CellError, row_name
 from mtml.compute.arrays import Array, Table
 from mtml.core.inputs import check_order, column_names
-from mtml.core.tasks import as_known, as_vector, encode, is_one_task, name_key, read_tasks
+from mtml.core.tasks import as_known, as_vector, codes_in, encode, is_one_task, name_key, read_tasks
+
+_NO_CLASS = (*sorted(GAP_WORDS), -99, -999, -9999, -99999)
 
 
 class Rows(NamedTuple):
@@ -210,6 +213,12 @@ class _Given:
         else:
             target = target or learn_classes(cells, reader)
             key = key_for(self.encoder.merge_spellings)
+            if classes is not None and self.encoder.detect_codes:  # they never start a new class
+                codes += [
+                    it
+                    for it, at in zip(_NO_CLASS, codes_in(classes, _NO_CLASS), strict=True)
+                    if at < 0
+                ]
             self._read_names("y", [*codes, *target.codes.found], key, classes)
         if fitting:
             self.target = target

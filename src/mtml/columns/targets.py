@@ -49,8 +49,13 @@ def _are_counts(values: Array, counts: Array) -> bool:
     span = np.ptp(values)
     if len(values) < 0.4 * span:
         return False
-    top = counts[values > values[-1] - span / 4].sum() / counts.sum()
-    return bool(top < 0.125 or (len(values) >= 20 and values[0] % 100 > 1 and values[0] < 100))
+    if len(values) >= 20 and 1 < values[0] < 100:
+        return True
+    whole = np.bincount(np.rint(values - values[0]).astype(int), counts)
+    thin = min(whole[-len(whole) // 4 :].mean(), 1.2 * whole[-3:].mean()) < whole.mean() / 2
+    # Classes of unequal size may end thinly too, but not by degrees.
+    logs = np.log1p(whole)
+    return bool(thin and (np.diff(logs).var() < 1.3 * logs.var() or whole.max() < 3 * whole.mean()))
 
 
 def _as_numbers(cells: pd.Series) -> Array:

@@ -15,7 +15,7 @@ from mtml.compute.partitions import is_partitioned
 from mtml.core.inputs import column_names, split_task_column, with_readable_names
 from mtml.core.options import MOST, RULES, refuse_endless
 from mtml.core.state import Stored, require_fitted
-from mtml.core.tasks import look_up, require_task
+from mtml.core.tasks import SHARED, codes_in, look_up, require_task
 from mtml.core.text import quote
 from mtml.exceptions import UnknownTaskError
 
@@ -181,11 +181,11 @@ def feature_columns(model: TaskEstimator) -> list[Any] | None:
 def find_removable(tasks: Array, task: Hashable) -> int:
     """Return the index of a task that is to be removed, or refuse if it is unknown or the last."""
     known = tasks.tolist()
-    if task not in known:
+    if (code := int(codes_in(tasks, [task])[0])) == SHARED:
         raise UnknownTaskError(f"Unknown task {quote([task])}; the model knows {quote(known)}.")
     if len(known) == 1:
         raise ValueError(f"Cannot remove {quote(known)}: it is the model's only task.")
-    return int(known.index(task))
+    return code
 
 
 def forget_name(

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 
-from mtml.columns.checks.findings import report
+from mtml.columns.checks.findings import Finding, report
 from mtml.columns.checks.table import check_predictions
+from mtml.columns.encoded import is_raw
 from mtml.columns.encoder import TableEncoder
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.compute.partitions import is_partitioned, map_partitions
@@ -17,13 +18,12 @@ from mtml.compute.rows import scramble
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import agreement
 from mtml.constraints.targets import Classes
-from mtml.core.inputs import count_rows
+from mtml.core.inputs import check_order, count_rows
 from mtml.core.options import Seed
 from mtml.core.snapshots import atomic_update, on_snapshot
 from mtml.core.state import require_fitted, with_options
 from mtml.core.tasks import SHARED, accuracy, as_vector, present_codes
 from mtml.core.text import quote
-from mtml.exceptions import DataWarning, warn
 from mtml.learners.base import Learner
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.fitted import NeighborSearch, document_search
@@ -161,18 +161,18 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
         -------
         float
         """
+        require_fitted(self)
+        if is_raw(self.encoder_, X):
+            rows, X, tasks = self._read_labelled(X, y, tasks, sample_weight=sample_weight)
+            y, sample_weight = rows.y, rows.weights
+        check_order(X, y=y)
         return accuracy(y, self.predict(X, tasks=tasks), self.classes_, sample_weight)
 
     def _check_voters(self, sizes: dict[int, int]) -> None:
         if thin := [task for task, size in sizes.items() if 0 < size < _FEWEST_VOTERS]:
             named = [task for task in thin if task != SHARED and len(self.tasks_) > 1]
-            where = f" for task {quote(self.tasks_[named])}" if named else ""
-            warn(
-                f"Too few rows vote{where}: with fewer than {_FEWEST_VOTERS}, the shares are no "
-                "guide to probabilities. Label more rows, or use AutoClassifier (`mtml fit` with "
-                "no --method), whose probabilities are calibrated.",
-                DataWarning,
-            )
+            facts = {"count": _FEWEST_VOTERS, "n_tasks": len(self.tasks_)}
+            report([Finding("few_voters", None, tuple(self.tasks_[named].tolist()), facts)])
 
     def _weighting(self) -> str:
         if self.weights != "auto":

@@ -203,6 +203,8 @@ class NeighborSearch(RowSearch):
                         "Pairs and triplets name rows by position, so no row can be left out, but: "
                         + " ".join(given.notes)
                     )
+                if count := given.n_unlabelled:
+                    self.encoder_.notes_.append(f"Left out {count:,} row(s) with no label.")
                 (X, tasks), y, ids = kept_table(X, self.task_column, given), given.y, given.ids
                 extras |= {} if given.groups is None else {"groups": given.groups}
         y = as_vector(y, "y", count_rows(X)) if is_classifier(self) else y
@@ -237,17 +239,22 @@ class NeighborSearch(RowSearch):
         if not is_raw(self.encoder_, X):
             check_order(X, y=y, tasks=tasks, ids=ids)
             return X, y, tasks, ids, np.arange(count_rows(X))
+        rows, X, tasks = self._read_labelled(X, y, tasks, ids=ids)
+        self.encoder_ = with_notes(self.encoder_, rows)
+        self._check_ranges(rows.features, np.full(len(rows.features), SHARED))
+        return X, rows.y, tasks, rows.ids, rows.positions
+
+    def _read_labelled(self, X: Table, y: Any, tasks: Any, **beside: Any) -> tuple[Any, Table, Any]:
+        """Return the rows of a raw table that count, and the X and tasks that stand for them."""
         column = self.task_column if has_tasks(self.encoder_, X, self.task_column) else None
         table, owners = without_tasks(X, column, tasks)
         one = owners is None or is_one_task(owners, self.tasks_)
         labels, classes = y if is_classifier(self) else None, self._index.rows.classes
         rows = read_more(
-            self.encoder_, table, labels, classes=classes, tasks=None if one else owners, ids=ids
+            self.encoder_, table, labels, classes=classes, tasks=None if one else owners, **beside
         )
-        self.encoder_ = with_notes(self.encoder_, rows)
-        self._check_ranges(rows.features, np.full(len(rows.features), SHARED))
         X, owners = kept_table(X, column, rows)
-        return X, rows.y, tasks if one else owners, rows.ids, rows.positions
+        return rows, X, tasks if one else owners
 
     def _train(
         self, learner: Learner, X: Table, y: Any, tasks: Any, **extras: Any
@@ -293,7 +300,8 @@ class NeighborSearch(RowSearch):
         encoded, X = X, self._read_features(self._preprocess(X))
         codes = self._task_codes(tasks, X.shape[0])
         if self._ranges is not None:
-            self._check_ranges(read_features(encoded), codes)
+            unmapped = X if self.metric_ is self._learner else read_features(encoded)
+            self._check_ranges(unmapped, codes)
         if self.handle_unknown != "error" and (codes == SHARED).any():
             self._check_lending("A row's task was not seen at fit")
         return X, codes

@@ -116,6 +116,10 @@ _WORDING = {  # for each kind, the problem and the remedy
         "The new targets lie far outside the model's: they are near {size}.",
         "Check their units.",
     ),
+    "few_voters": (
+        "Too few rows vote{at}: with fewer than {count}, the shares are no guide to probabilities.",
+        "Label more rows, or use AutoClassifier, whose probabilities are calibrated.",
+    ),
     "repeated rows": (
         "{n_extra:,} of {n_rows:,} rows repeat another row, exactly or nearly. Copies were kept in "
         "one fold, so that no row is tested on itself.",
