@@ -9,7 +9,7 @@ from scipy.linalg import logm
 from scipy.spatial.distance import pdist
 
 import mtml
-from mtml.constraints.impostors import ActiveSet
+from mtml.constraints.impostors import LargeMarginLoss
 from mtml.constraints.sampling import make_pairs, stratified_rows
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
@@ -110,7 +110,7 @@ def test_multitask_lmnn():
 
 def test_no_violated_triplet_is_left_outside_the_working_set():
     rows = problem(n_per_task=45)
-    loss = ActiveSet(training_set(*rows), rows.X, 2, 50)
+    loss = LargeMarginLoss(training_set(*rows), rows.X, 2, 50)
     found = solve_multitask_lmnn(loss, FrobeniusPenalty(50, 50, 1), 1e-2, 1000, int).matrices
     everything = sum(lmnn_loss(rows, task, M).value for task, M in enumerate(found))
     assert active_loss(loss, found) == pytest.approx(everything)
@@ -124,7 +124,7 @@ def active_loss(loss, metrics):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_refresh_reports_what_the_active_set_missed_and_keeps_its_multipliers(seed):
     rows, rng = problem(n_per_task=45), np.random.default_rng(seed)
-    loss = ActiveSet(training_set(*rows), rows.X, 2, 50)
+    loss = LargeMarginLoss(training_set(*rows), rows.X, 2, 50)
     for _ in range(3):
         factors = rng.standard_normal((2, SIZE, SIZE))
         metrics, count = factors @ factors.mT, len(loss.hinges.caps)

@@ -7,7 +7,7 @@ import numpy as np
 from mtml.compute.arrays import Array
 from mtml.compute.factors import principal_axes
 from mtml.constraints.checks import informative_tasks
-from mtml.constraints.impostors import ActiveSet, LargeMarginLoss
+from mtml.constraints.impostors import LargeMarginLoss
 from mtml.constraints.problem import Problem
 from mtml.constraints.sampling import stratified_rows
 from mtml.constraints.triplets import nearest_by_label
@@ -48,10 +48,6 @@ class _LargeMargin(DenseLearner):
         """Return the rows as given if the user set the penalties, and whitened if not."""
         space = coordinates(self, problem, exact=exact)
         return space if exact else space.whitened(problem)
-
-
-def _start_scale(loss: LargeMarginLoss) -> float:
-    return _START_DISTANCE / loss.hinges.triplets.pairs.mean_distance()
 
 
 @document_learner
@@ -95,8 +91,8 @@ class LMNN(_LargeMargin):
         space = coordinates(self, problem)
         targets, _ = nearest_by_label(problem, space.X, self.n_targets, 1)
         space = space.whitened(problem)  # the optimum is the same, and is reached sooner
-        loss = LargeMarginLoss(problem, space.X, targets, self.n_impostors)
-        factor = np.sqrt(_start_scale(loss)) * principal_axes(
+        loss = LargeMarginLoss(problem, space.X, self.n_targets, self.n_impostors, targets)
+        factor = np.sqrt(_START_DISTANCE / loss.mean_distance) * principal_axes(
             space.X, self.n_components or space.X.shape[1]
         )
         with progress("Solving", self.max_iter, self.verbose) as tick:
@@ -153,7 +149,9 @@ class MultitaskLMNN(_LargeMargin):
         given = resolve_penalties(self.lambda_shared, self.lambda_task, _LMNN_RATIO)
         space = self._space(problem, exact=given is not None)
         kept = self._anchors(problem, automatic=given is None)
-        loss = ActiveSet(problem.subset(kept), space.X[kept], self.n_targets, self.n_impostors)
+        loss = LargeMarginLoss(
+            problem.subset(kept), space.X[kept], self.n_targets, self.n_impostors
+        )
         centre = space.scale**-2 if given else _START_DISTANCE / loss.mean_distance
         automatic = _LMNN_SHARED / space.X.shape[1]
         shared, own = given or (automatic, _LMNN_RATIO * automatic)
@@ -221,9 +219,8 @@ class MultitaskGPML(_LargeMargin):
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         given = resolve_penalties(self.lambda_shared, self.lambda_task, _GPML_RATIO)
         space = self._space(problem, exact=given is not None)
-        targets, _ = nearest_by_label(problem, space.X, self.n_targets, 1)
-        loss = LargeMarginLoss(problem, space.X, targets, self.n_impostors)
-        centre = space.scale**-2 if given else _start_scale(loss)
+        loss = LargeMarginLoss(problem, space.X, self.n_targets, self.n_impostors)
+        centre = space.scale**-2 if given else _START_DISTANCE / loss.mean_distance
         automatic = _GPML_SHARED / space.X.shape[1]
         shared, own = given or (automatic, _GPML_RATIO * automatic)
         with progress("Solving", self.max_iter, self.verbose) as tick:

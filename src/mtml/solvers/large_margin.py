@@ -6,7 +6,7 @@ import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.compute.factors import spectral
-from mtml.constraints.impostors import ActiveSet, LargeMarginLoss
+from mtml.constraints.impostors import LargeMarginLoss
 from mtml.solvers.descent import Solution, Stop, Tick, minimize_factor
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 
@@ -34,7 +34,8 @@ def solve_lmnn(
             objective, factor, tol, min(allowance, max_iter - n_iter), tick
         )
         n_iter, allowance = n_iter + max(found.n_iter, 1), 2 * allowance
-        value, added = _refresh(loss, found.matrices)
+        added = loss.grow(found.matrices)
+        value = loss.value(found.matrices)
         if found.stop is not Stop.MAX_ITER and added <= tol * (value + floor):
             stop = Stop.CONVERGED if n_iter > 1 else found.stop  # a later run starts at the minimum
             return replace(found, objective=value, n_iter=n_iter, stop=stop)
@@ -43,7 +44,7 @@ def solve_lmnn(
 
 
 def solve_multitask_lmnn(
-    loss: ActiveSet, penalty: FrobeniusPenalty, tol: float, max_iter: int, tick: Tick
+    loss: LargeMarginLoss, penalty: FrobeniusPenalty, tol: float, max_iter: int, tick: Tick
 ) -> Solution:
     """Minimise the loss plus the penalty (Parameswaran and Weinberger), to a small duality gap."""
     multipliers = np.zeros(len(loss.hinges.caps))
@@ -67,14 +68,6 @@ def solve_multitask_lmnn(
         if n_iter >= max_iter:
             return replace(found, stop=Stop.MAX_ITER)
         precision = max(0.7 * tol, min(precision, added / found.objective) / 4)
-
-
-def _refresh(loss: LargeMarginLoss, matrices: Array) -> tuple[float, float]:
-    """Return the loss with new impostors, and how much they added."""
-    before = loss.value(matrices)
-    loss.refresh(matrices)
-    after = loss.value(matrices)
-    return after, after - before
 
 
 def divergence(A: Array, log_A: Array, B: Array, log_B: Array) -> float:
@@ -103,7 +96,7 @@ def solve_gpml(
     scale = 0.0
     for step in range(1, max_iter + 2):
         if step & (step - 1) == 0 or step % 16 == 0 or step > max_iter:
-            loss.refresh(matrices)
+            loss.grow(matrices)
             if best.shared is not None:  # the old best is judged again, on the new working set
                 best = replace(best, objective=best_penalty + loss.value(best.matrices))
         common = common_matrix(matrices, shared, own, centre)
