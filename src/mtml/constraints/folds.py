@@ -49,21 +49,15 @@ def make_folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> Iter
     """
     if problem.labels is not None:
         rows = np.flatnonzero(problem.originals)
-        assigned = deal(
+        strata, units = (
             problem.classes[rows],
             None if problem.units is None else problem.units[rows],
-            n_folds,
-            rng,
         )
     else:
         anchors = problem.comparisons.anchors
-        rows = np.arange(len(anchors))
-        assigned = deal(
-            problem.tasks[anchors],
-            anchors if problem.units is None else problem.units[anchors],
-            n_folds,
-            rng,
-        )
+        rows, strata = np.arange(len(anchors)), problem.tasks[anchors]
+        units = anchors if problem.units is None else problem.units[anchors]
+    assigned = deal(strata, units, n_folds, rng)
     for fold in range(n_folds):
         known, held_out = rows[assigned != fold], rows[assigned == fold]
         if len(known) and len(held_out):

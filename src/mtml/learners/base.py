@@ -71,7 +71,7 @@ class Learner(FittedMetrics):
     task_weight: TaskWeight = None
     shared_labels: str | bool = "auto"
 
-    def fit(self, X: Table, y: Any, *, tasks: Any = None) -> Self:
+    def fit(self, X: Table, y: Any = None, *, tasks: Any = None) -> Self:
         """Learn the metrics from class labels.
 
         Parameters
@@ -79,7 +79,7 @@ class Learner(FittedMetrics):
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
             `MultitaskBoostMetric` also takes a Dask array or DataFrame.
         y : array-like of shape (n_rows,)
-            Labels of any hashable type, each read within its task.
+            Labels of any hashable type, each read within its task. Only `Euclidean` needs none.
         tasks : array-like of shape (n_rows,), optional
             Each row's task. Without it or `task_column`, all rows are one task.
 
@@ -163,11 +163,8 @@ class Learner(FittedMetrics):
                 X = read_features(self._new_rows(X, task))
                 self._check_sparse(X)
             if y is not None:
-                target, codes = (
-                    Classes(encode(y, "y", X.shape[0])[1]),
-                    np.zeros(X.shape[0], np.intp),
-                )
-                problem = Problem.build(X, names[-1:], codes, np.ones(1), target)
+                labels = encode(y, "y", X.shape[0])[1]
+                problem = Problem.build(X, names[-1:], 0 * labels, np.ones(1), Classes(labels))
                 warn_uninformative(problem, informative := informative_tasks(problem))
                 problem = problem if informative[0] else None
             with _threads(self, problem):
@@ -291,7 +288,7 @@ def train(
     with learner._fitting():
         start = _warm_start(learner)
         problem = read_problem(learner, X, y, tasks, comparisons, **extras)
-        check_problem(learner, problem, applied)
+        _check_problem(learner, problem, applied)
         fit, X = solve(learner, problem, start), problem.X
         if capabilities(learner).learns and problem.descriptors is None:
             warn_uninformative(problem, informative_tasks(problem))
@@ -392,7 +389,7 @@ def read_problem(
     return Problem.build(X, names, codes, weights, target, units, described)
 
 
-def check_problem(learner: Learner, problem: Problem, applied: tuple[str, ...] = ()) -> None:
+def _check_problem(learner: Learner, problem: Problem, applied: tuple[str, ...] = ()) -> None:
     """Refuse a problem that is too large for a learner, and warn of its units and idle options."""
     can, core = capabilities(learner), learner._core()
     name = type(core).__name__

@@ -71,6 +71,12 @@ def coordinates(learner: Learner, problem: Problem, *, exact: bool = False) -> C
     return Coordinates.of(problem, np.float64 if precise else np.float32, clip=not exact)
 
 
+def penalized_coordinates(learner: Learner, problem: Problem, penalties: object) -> Coordinates:
+    """Return the rows as given if the user set the penalties, and whitened if not."""
+    space = coordinates(learner, problem, exact=penalties is not None)
+    return space.whitened(problem) if penalties is None else space
+
+
 def resolve_penalties(shared: Any, own: Any, ratio: float) -> tuple[float, float] | None:
     """Return both penalties as numbers, `ratio` apart if one is "auto", or None if both are."""
     if isinstance(own, Mapping):

@@ -1,10 +1,7 @@
 """The baseline that learns nothing."""
 
-from typing import Any, Self
-
 import numpy as np
 
-from mtml.compute.arrays import Table
 from mtml.constraints.problem import Problem
 from mtml.core.fit import Fit
 from mtml.core.form import MetricForm
@@ -37,21 +34,6 @@ class Euclidean(Learner):
         takes_any_units=True,
         takes_idle_tasks=True,
     )
-
-    def fit(self, X: Table, y: Any = None, *, tasks: Any = None) -> Self:
-        """Record the columns, the tasks and the mean.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
-        y : array-like of shape (n_rows,), optional
-        tasks : array-like of shape (n_rows,), optional
-
-        Returns
-        -------
-        self
-        """
-        return super().fit(X, y, tasks=tasks)
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         form = MetricForm.from_diagonals(np.ones((problem.n_tasks + 1, problem.X.shape[1])))

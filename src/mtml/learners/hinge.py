@@ -16,7 +16,13 @@ from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import GIVEN_COMPARISONS, Capabilities
-from mtml.learners.dense import DENSE, DenseLearner, additive_parts, coordinates, resolve_penalties
+from mtml.learners.dense import (
+    DENSE,
+    DenseLearner,
+    additive_parts,
+    penalized_coordinates,
+    resolve_penalties,
+)
 from mtml.learners.docstrings import document_learner
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 
@@ -116,8 +122,7 @@ class MultitaskHingeMetric(DenseLearner):
 def hinge_objective(learner: MultitaskHingeMetric, problem: Problem) -> HingeObjective:
     """Return what a learner minimises for a problem."""
     given = resolve_penalties(learner.lambda_shared, learner.lambda_task, _OWN_RATIO)
-    space = coordinates(learner, problem, exact=given is not None)
-    space = space if given else space.whitened(problem)
+    space = penalized_coordinates(learner, problem, given)
     if problem.origin_weights is None:  # each task's loss is a mean, so they are balanced already
         problem = replace(problem, origin_weights=np.ones(problem.origins.max() + 1))
     parts: list[Hinges] = []

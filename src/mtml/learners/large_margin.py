@@ -14,10 +14,16 @@ from mtml.constraints.triplets import nearest_by_label
 from mtml.core.estimator import fill_docstring
 from mtml.core.fit import Fit
 from mtml.core.state import with_options
-from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
-from mtml.learners.dense import DENSE, DenseLearner, additive_parts, coordinates, resolve_penalties
+from mtml.learners.dense import (
+    DENSE,
+    DenseLearner,
+    additive_parts,
+    coordinates,
+    penalized_coordinates,
+    resolve_penalties,
+)
 from mtml.learners.docstrings import document_learner
 from mtml.solvers.frobenius import FrobeniusPenalty
 from mtml.solvers.large_margin import solve_gpml, solve_lmnn, solve_multitask_lmnn
@@ -38,22 +44,10 @@ _document_margin = fill_docstring(
 )
 
 
-class _LargeMargin(DenseLearner):
-    """A learner whose loss is LMNN's."""
-
-    n_targets: int
-    n_impostors: int
-
-    def _space(self, problem: Problem, exact: bool) -> Coordinates:
-        """Return the rows as given if the user set the penalties, and whitened if not."""
-        space = coordinates(self, problem, exact=exact)
-        return space if exact else space.whitened(problem)
-
-
 @document_learner
 @_document_margin
 @with_options
-class LMNN(_LargeMargin):
+class LMNN(DenseLearner):
     """Large margin nearest neighbour (Weinberger and Saul, 2009), for one task.
 
     It minimises ½ Σ d²(i, j) + ½ Σ [1 − d²(i, k) + d²(i, j)]₊, where j runs over row i's nearest
@@ -103,7 +97,7 @@ class LMNN(_LargeMargin):
 @document_learner
 @_document_margin
 @with_options
-class MultitaskLMNN(_LargeMargin):
+class MultitaskLMNN(DenseLearner):
     """Multitask LMNN (Parameswaran and Weinberger, 2010).
 
     With H_0 and H_t positive semidefinite, it minimises
@@ -147,7 +141,7 @@ class MultitaskLMNN(_LargeMargin):
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         given = resolve_penalties(self.lambda_shared, self.lambda_task, _LMNN_RATIO)
-        space = self._space(problem, exact=given is not None)
+        space = penalized_coordinates(self, problem, given)
         kept = self._anchors(problem, automatic=given is None)
         loss = LargeMarginLoss(
             problem.subset(kept), space.X[kept], self.n_targets, self.n_impostors
@@ -179,7 +173,7 @@ class MultitaskLMNN(_LargeMargin):
 @document_learner
 @_document_margin
 @with_options
-class MultitaskGPML(_LargeMargin):
+class MultitaskGPML(DenseLearner):
     """Geometry preserving multitask metric learning (Yang, Huang and Liu, 2013).
 
     With D the von Neumann divergence and B the shared metric, it minimises
@@ -218,7 +212,7 @@ class MultitaskGPML(_LargeMargin):
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         given = resolve_penalties(self.lambda_shared, self.lambda_task, _GPML_RATIO)
-        space = self._space(problem, exact=given is not None)
+        space = penalized_coordinates(self, problem, given)
         loss = LargeMarginLoss(problem, space.X, self.n_targets, self.n_impostors)
         centre = space.scale**-2 if given else _START_DISTANCE / loss.mean_distance
         automatic = _GPML_SHARED / space.X.shape[1]

@@ -12,20 +12,8 @@ from mtml.core.estimator import check_options, option
 from mtml.core.fit import Fit, condense
 from mtml.core.form import MetricForm
 from mtml.core.state import with_options
-from mtml.learners.base import (
-    Capabilities,
-    Learner,
-    core_of,
-    solve_copy,
-)
+from mtml.learners.base import Capabilities, Learner, core_of, solve_copy
 from mtml.learners.docstrings import document_learner
-
-_DEFAULTS = {
-    "task_column": None,
-    "handle_unknown": "error",
-    "task_weight": None,
-    "shared_labels": "auto",
-}
 
 
 @with_options
@@ -51,7 +39,7 @@ class _Wrapper(Learner):
 
     def _option(self, name: str) -> Any:
         value = getattr(self, name)
-        return option(self.learner, name) if value == _DEFAULTS[name] else value
+        return option(self.learner, name) if value == getattr(Learner, name) else value
 
 
 @document_learner

@@ -115,7 +115,7 @@ class AutoMetric(Learner):
     random_state: Seed = None
     verbose: bool = False
 
-    def fit(self, X: Table, y: Any, *, tasks: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Table, y: Any = None, *, tasks: Any = None, groups: Any = None) -> Self:
         """Choose and learn the metrics from class labels.
 
         Parameters
@@ -290,10 +290,8 @@ def _blend(
     outcomes: Iterable[Outcome], problem: Problem, learners: dict[str, Learner]
 ) -> tuple[Array, float]:
     questions = [question for outcome in outcomes for question in outcome.verdict.questions]
-    prior = np.log(4 / len(learners)) - _EUCLIDEAN_HANDICAP * np.array(
-        [name == "Euclidean" for name in learners]
-    )
-    prior = (
-        prior if problem.comparisons.pairs is None else np.append(prior, 0)
-    )  # the pairs' threshold
+    is_euclidean = np.array([name == "Euclidean" for name in learners])
+    prior = np.log(4 / len(learners)) - _EUCLIDEAN_HANDICAP * is_euclidean
+    if problem.comparisons.pairs is not None:
+        prior = np.append(prior, 0)  # the pairs' threshold
     return fit_blend(questions, problem.n_tasks, prior, _SPREAD, _TASK_SPREAD)

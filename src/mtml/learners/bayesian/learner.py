@@ -208,7 +208,9 @@ class BayesianMultitaskMetric(Learner):
     random_state: Seed = None
     verbose: bool = False
 
-    def fit(self, X: Table, y: Any, *, tasks: Any = None, task_descriptors: Any = None) -> Self:
+    def fit(
+        self, X: Table, y: Any = None, *, tasks: Any = None, task_descriptors: Any = None
+    ) -> Self:
         """Sample the posterior given class labels.
 
         Parameters
