@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import mtml
 from benchmarks.suite import accuracy, synthetic_split
@@ -30,6 +31,8 @@ LEARNERS = {
     "per-task": mtml.PerTask(mtml.BoostMetric(random_state=0)),
     "pooled": mtml.Pooled(mtml.BoostMetric(random_state=0)),
 }
+# What the base class does for all learners is tried on a plain one, a wrapper and a sampler.
+on_a_few = pytest.mark.parametrize("name", ["boost", "per-task-lmnn", "bayes"], indirect=True)
 SINGLE_TASK = {
     "BoostMetric": mtml.BoostMetric(),
     "LMNN": mtml.LMNN(),

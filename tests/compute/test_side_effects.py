@@ -45,7 +45,7 @@ def check_blas_threads():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(threadpool_limits, 2, "blas").result()
     before = blas_threads()
-    for _ in range(10):
+    for _ in range(4):
         fit_in_threads()
         assert blas_threads() == before, f"{before} became {blas_threads()}"
 

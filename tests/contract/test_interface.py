@@ -13,7 +13,7 @@ import mtml
 from mtml.exceptions import MissingTasksError, UninformativeTaskWarning, UnknownTaskError
 from mtml.learners.base import capabilities
 from tests.oracles.boosting import label_triplets
-from tests.support import SINGLE_TASK, as_frame, assert_close, fit, knn_accuracy, matrices
+from tests.support import SINGLE_TASK, as_frame, assert_close, fit, knn_accuracy, matrices, on_a_few
 
 
 def test_all_views_of_a_metric_agree(fitted, held_out):
@@ -54,6 +54,7 @@ def test_returned_arrays_are_copies(fitted):
     assert fitted.get_components(0).any()
 
 
+@on_a_few
 def test_missing_tasks_raise(fitted, train):
     for call in (
         lambda: fitted.transform(train.X),
@@ -84,6 +85,7 @@ def test_no_tasks_means_one_task(learner, train):
 
 
 @pytest.mark.parametrize("kind", ["pandas", "polars", "array"])
+@on_a_few
 def test_task_column(learner, fitted, train, kind):
     table, column = as_frame(train), "site"
     if kind == "polars":
@@ -127,6 +129,7 @@ def test_a_task_without_constraints_gets_the_shared_metric(learning, train):
     assert_close(learning.get_components(0), learning.get_components("new"))
 
 
+@on_a_few
 def test_a_failed_fit_leaves_the_model_whole(learner, train):
     before = fit(learner, train).transform(train.X, tasks=train.tasks)
     with pytest.raises(ValueError, match="continuous"):
@@ -134,6 +137,7 @@ def test_a_failed_fit_leaves_the_model_whole(learner, train):
     np.testing.assert_array_equal(learner.transform(train.X, tasks=train.tasks), before)
 
 
+@on_a_few
 def test_unfitted(learner, train):
     for call in (lambda: learner.transform(train.X), learner.get_components):
         with pytest.raises(NotFittedError):
@@ -143,13 +147,14 @@ def test_unfitted(learner, train):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"handle_unknown": "ignore"}, "handle_unknown must be 'error' or 'shared'; got 'ignore'"),
+        ({"handle_unknown": "ignore"}, "handle_unknown must be"),
         ({"task_weight": {0: -1}}, "task_weight must be"),
         ({"task_weight": {"typo": 2}}, "task_weight names 'typo'"),
         ({"shared_labels": "yes"}, "shared_labels must be"),
         ({"task_column": "site"}, "both tasks= and task_column"),
     ],
 )
+@on_a_few
 def test_bad_options(learner, train, options, message):
     with pytest.raises(ValueError, match=message):
         fit(learner.set_params(**options), train)

@@ -23,10 +23,17 @@ class StandIn(urllib.request.BaseHandler):
         lines += [f"{letter / 32},{'0,' * 616}'{letter}'" for letter in LETTERS]
         table = "\n".join(lines).encode()
         description = {
-            "id": "300", "name": "isolet", "version": "1", "status": "active", "format": "ARFF",
-            "description": "", "file_id": "1", "url": "https://openml.invalid/download/1",
-            "default_target_attribute": "class", "md5_checksum": hashlib.md5(table).hexdigest(),
-        }  # fmt: skip
+            "id": "300",
+            "name": "isolet",
+            "version": "1",
+            "status": "active",
+            "format": "ARFF",
+            "description": "",
+            "file_id": "1",
+            "url": "https://openml.invalid/download/1",
+            "default_target_attribute": "class",
+            "md5_checksum": hashlib.md5(table).hexdigest(),
+        }
         features = [
             {
                 "index": str(index),

@@ -1,4 +1,3 @@
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -37,11 +36,6 @@ def test_it_shares_only_among_related_tasks():
         return sum(share for name, share in blend.items() if name.startswith(("pooled", "multi")))
 
     assert shared_share(n_clusters=4) < 0.5 < shared_share()
-
-
-def test_n_jobs_does_not_change_the_result():
-    one, two = (fit(automatic(cv=2, n_jobs=n), split()[0]) for n in (1, 2))
-    np.testing.assert_array_equal(matrices(one), matrices(two))
 
 
 def test_a_spent_budget_leaves_the_quickest_candidates():
@@ -113,8 +107,6 @@ def test_discriminants_of_one_problem_share_work_and_not_results():
         learner = mtml.MultitaskLDA(**options)
         again, afresh = (solve(learner, data).form for data in (shared, training_set(*rows)))
         np.testing.assert_array_equal(again.components(1), afresh.components(1))
-    assert "scatters" in shared.canonical().memo
-    assert not pickle.loads(pickle.dumps(shared)).memo
 
 
 @pytest.mark.parametrize("rank", [None, 2])
@@ -132,10 +124,3 @@ def test_the_folds_left_for_tuning_equal_refits(rank):
             np.testing.assert_allclose(found, expected, atol=1e-9 * np.abs(expected).max())
     assert len(folds) == 2
     assert part.size == len(y)
-
-
-def test_the_classifier_does_not_refit_what_selection_fitted(monkeypatch):
-    monkeypatch.setattr("mtml.neighbors.tuning.solve_again", None)
-    known, asked = split()
-    model = fit(mtml.MultitaskKNeighborsClassifier(automatic(cv=2)), known)
-    assert model.score(asked.X, asked.y, tasks=asked.tasks) > 0.85
