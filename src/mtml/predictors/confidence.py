@@ -65,16 +65,16 @@ def learn_trust(scores: Sequence[HeldOut], target: Target) -> Trust:
     """Score a sample of the held-out cases as new rows, each without itself or its group."""
     share, parts = _SCORED_ROWS / sum(len(it.cases) for it in scores), [np.zeros((4, 0))]
     for held_out in scores:
-        rows, (chosen, support, right) = held_out.rows, target.verdicts(held_out)
-        block, units = rows.extras["block"], rows.extras.get("group", rows.positions)
+        chosen, support, right = target.verdicts(held_out)
+        everyone, extras = Queries.of(held_out.pool.rows), held_out.pool.rows.extras
+        block, units = extras["block"], extras.get("group", held_out.pool.rows.positions)
+        chosen = held_out.cases[chosen]
         for number, picks in rows_by_code(block[chosen]):
             picks = thinned(picks, int(np.ceil(share * len(picks))))
             asked, others = chosen[picks], np.flatnonzero(block == number)
-            barred, everyone = units[asked, None] == units[others], Queries.of(rows)
+            barred = units[asked, None] == units[others]
             gaps = _gaps(held_out.pool.views, everyone.take(asked), everyone.take(others), barred)
-            parts.append(
-                np.array([gaps, support[picks], right[picks], rows.extras["weight"][asked]])
-            )
+            parts.append(np.array([gaps, support[picks], right[picks], extras["weight"][asked]]))
     table = np.hstack(parts)
     gaps, support, right, weights = table[:, np.isfinite(table[0])]
     usual = float(max(np.quantile(gaps, _USUAL), _LEAST_GAP)) if len(gaps) else 1.0

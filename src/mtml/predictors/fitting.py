@@ -28,6 +28,7 @@ from mtml.predictors.views import Views
 _LISTED = 5  # the neighbours that `kneighbors` gives by default
 _SCALING_ROWS = 20_000
 _CROSSED_ROWS = 10_000  # among more, one label sways the members too little to matter
+_ENOUGH_HELD_OUT = 400
 _SEARCH_SHARE = 0.4  # of a time budget
 _LENDER_PASSES = 3  # what a lender costs in all, against its sums
 
@@ -103,7 +104,7 @@ def fit_model(
     scores = hold_out(model)
     tick()
     if len(originals) <= _CROSSED_ROWS:
-        _cross_fit(model, originals, learner, scores)
+        scores = _cross_fit(model, originals, learner, scores)
     tick()
     model = calibrate(model, scores)
     return Fitted(learned._replace(model=model), [known for known, *_ in scores])
@@ -131,24 +132,31 @@ def calibrate(model: Model, scores: list[list[HeldOut]]) -> Model:
 
 def _cross_fit(
     model: Model, originals: Array, learner: Learner | None, scores: list[list[HeldOut]]
-) -> None:
+) -> list[list[HeldOut]]:
     """Give each half of the held-out cases the means of members that the other half taught.
 
     Members that were learned from a row's label flatter it, even with the row left out of the
-    posterior.
+    posterior. Where one half has enough cases to calibrate by, only it is returned.
     """
-    odd = np.zeros(len(model.rows), bool)
+    odd, done = np.zeros((2, len(model.rows)), bool)
     for home, cases in model.cases.items():
         odd[cases] = model.pool(home).units % 2 == 1
+    if not odd[originals].any() or odd[originals].all():
+        return scores
+    scored = [cases[it[0].cases] for cases, it in zip(model.cases.values(), scores, strict=True)]
     for half in (odd, ~odd):
-        if out_of_time() or not half[originals].any() or half[originals].all():
-            return
+        if out_of_time() or done[originals].sum() >= _ENOUGH_HELD_OUT:
+            break
         with until(deadline(), _SEARCH_SHARE):
             blind = learn_members(model, originals[~half[originals]], learner and quiet(learner))
-        honest = hold_out(replace(blind.model, dtype=np.float32))
-        for cases, ours, theirs in zip(model.cases.values(), scores, honest, strict=True):
+        honest, done = hold_out(replace(blind.model, dtype=np.float32)), done | half
+        for rows, ours, theirs in zip(scored, scores, honest, strict=True):
             for old, new in zip(ours, theirs, strict=True):
-                old.mean[half[cases[old.cases]]] = new.mean[half[cases[old.cases]]]
+                old.mean[half[rows]] = new.mean[half[rows]]
+    if not done.any():
+        return scores
+    pools = zip(scored, scores, strict=True)
+    return [[it.take(done[rows]) for it in found] for rows, found in pools if done[rows].any()]
 
 
 def _within_time(model: Model) -> Model:

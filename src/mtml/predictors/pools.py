@@ -65,6 +65,11 @@ class HeldOut(NamedTuple):
         """The cases."""
         return self.pool.rows.take(self.cases)
 
+    def take(self, chosen: Array) -> "HeldOut":
+        """Return some of the cases, with their units whole."""
+        parts = {name: getattr(self, name) for name in ("cases", "units", "mean", "variance")}
+        return self._replace(**{name: part[chosen] for name, part in parts.items()})
+
 
 class Pool:
     """All the fit's tasks, or one task that is kept apart or was added. It is solved on demand.
