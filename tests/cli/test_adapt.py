@@ -67,7 +67,7 @@ def test_mistakes_are_named():
     table.loc[3, "a"] = "[1, 2]"
     table.to_csv("bad.csv", index=False)
     for line, words in (
-        (f"adapt bad.csv {PAIRS} -o b.mtml", "row 5, column 'a'.*vector of 24"),
+        (f"adapt bad.csv {PAIRS} -o b.mtml", "row 5, column 'a'.*24"),
         ("adapt old.npz --queries x --documents a -o b.mtml", "no vectors named 'x'"),
         (f"adapt new.csv {PAIRS} --add-to a.mtml -o b.mtml", "--name"),
         (f"adapt old.csv {PAIRS} --task tenant --add-to a.mtml -o b.mtml", "already has"),

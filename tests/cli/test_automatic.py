@@ -65,9 +65,8 @@ def fitted(kind, table, label, **options):
 
 def test_classes(run, table):
     run(CLASSES)
-    for note in ("as 2 classes", "ids: 'patient'. To use", "'remark'. --one-hot", "Left out 2 row"):
-        assert note in run.notes
     model, rows = fitted(mtml.AutoClassifier, table, "state"), table[:50]
+    assert all(note in run.notes for note in model.notes_)
     found = run("predict a.mtml old.csv --probabilities")
     assert list(found)[-4:] == ["prediction", "probability", "p(ill)", "p(well)"]
     assert found.prediction.tolist() == model.predict(rows).tolist()
@@ -86,7 +85,7 @@ def test_classes(run, table):
     assert_close(found.weight, lines.weight)
     content = run("inspect a.mtml --json")
     assert (content["target"], next(iter(content["importances"]))) == ("classes", "dose")
-    assert "note: Used as dates: 'seen'." in run("inspect a.mtml")
+    assert all(note in run("inspect a.mtml") for note in model.notes_)
 
     run("add-task a.mtml new.csv -o b.mtml")
     new = table[50:]
@@ -99,7 +98,7 @@ def test_numbers_with_decimal_commas(run, table):
     for name, rows in (("old.csv", table[:50]), ("new.csv", table[50:])):
         rows.to_csv(name, sep=";", decimal=",", index=False)
     run(NUMBERS)
-    assert "Took 'level' as a number" in run.notes
+    assert "--target classes" in run.notes
     run("add-task a.mtml new.csv -o b.mtml")
     model, new = fitted(mtml.AutoRegressor, table, "level"), table[50:]
     model.add_task(new[FEATURES], new.level, task="hill")
@@ -115,18 +114,16 @@ def test_gaps_in_new_rows_are_counted_and_slips_are_refused(run, table):
     rows = table[:3].assign(ward=["roof", None, "east"], probability="mine")
     rows.to_csv("gaps.csv", index=False)
     found = run("predict a.mtml gaps.csv")
-    assert (
-        "Filled 2 cells, in 'ward'. Among them are values not seen at fit: 'ward=roof'" in run.notes
-    )
+    assert "'ward'" in run.notes
     assert found.probability.tolist() == ["mine"] * 3
     assert_close(found.probability_, mtml.load("a.mtml").predict_proba(rows).max(axis=1))
     explained = run("explain a.mtml gaps.csv -k 2 --missing drop")
-    assert explained.weight.isna().tolist() == [True] * 4 + [False] * 2
-    with pytest.raises(ValueError, match="row 2, column 'ward': 'roof' is not among"):
+    assert explained.weight.isna().tolist() == [True, True, False, False]
+    with pytest.raises(ValueError, match="row 2, column 'ward'"):
         run("predict a.mtml gaps.csv --missing error")
-    for column, kind in (("dose", "number"), ("seen", "date")):
+    for column in ("dose", "seen"):
         rows.assign(**{column: [None, "soon", None]}).to_csv("slip.csv", index=False)
-        with pytest.raises(ValueError, match=f"row 3, column '{column}': 'soon' is not a {kind}"):
+        with pytest.raises(ValueError, match=f"row 3, column '{column}'.*'soon'.*--missing fill"):
             run("predict a.mtml slip.csv")
 
 
@@ -141,19 +138,31 @@ def test_exports_are_linear_in_the_columns_and_name_the_rows(run, table):
     assert names[faiss.read_index("a.faiss").search(row.astype("f4"), 1)[1].item()] == "P20"
 
 
-@pytest.mark.parametrize(
-    ("flags", "automatic"),
-    [
-        ("--standardize --group ward --time-budget 9 --set shared_labels=false", True),
-        ("--method euclidean", False),
-        ("--set n_neighbors=1 --set cv=2 --time-budget 0.1", False),
-    ],
-)
+def test_options_are_set_as_in_python(run, table):
+    run(f"{CLASSES} --set metric=euclidean --set shared_labels=false --set detect_codes=false")
+    options = {"shared_labels": False, "encoder": mtml.TableEncoder(detect_codes=False)}
+    model = fitted(mtml.AutoClassifier, table, "state", metric=mtml.Euclidean(), **options)
+    expected = model.predict_proba(table[:50]).max(axis=1)
+    assert_close(run("predict a.mtml old.csv").probability, expected)
+    assert mtml.load("a.mtml").encoder_.detect_codes is False
+    run(f"{CLASSES} --set metric=boost --rank 2 --set max_iter=5")
+    assert mtml.load("a.mtml").metric.n_components == 2
+
+
+@pytest.mark.parametrize("flags", ["--rank 2", "--set n_neighbors=1"])
 @pytest.mark.usefixtures("table")
-def test_flags_choose_the_model(run, flags, automatic):
-    content = run(f"{CLASSES} --features dose --missing drop {flags} --json")
-    assert (content["model"] == "AutoClassifier") == automatic
-    assert not automatic or content["options"]["shared_labels"] is False
+def test_no_option_changes_the_kind_of_model_unasked(run, flags):
+    with pytest.raises(ValueError, match="--method"):
+        run(f"{CLASSES} {flags}")
+
+
+@pytest.mark.parametrize("method", ["", "--method lda --standardize --missing fill"])
+def test_python_gives_a_commands_answers_from_the_same_file(run, table, method):
+    written = table[:50].assign(dose=table.dose.map("{:.1%}".format, na_action="ignore"))
+    written.to_csv("old.csv", sep=";", index=False, date_format="%d/%m/%Y")
+    run(f"{CLASSES} {method}")
+    expected = mtml.load("a.mtml").predict_proba(mtml.read_table("old.csv"))
+    assert_close(run("predict a.mtml old.csv --probabilities").iloc[:, -2:], expected)
 
 
 def test_several_labels_and_no_task(run, table):

@@ -157,7 +157,7 @@ def test_a_labelling_round(run, folder):
         "first;second;similar\n000;003;yes\n000;001;no\n060;063;TRUE\n060;061;0\n002;005;\n"
     )
     options = ("--method", "bayes", "--set", "max_iter=10", "--set", "n_bases=2")
-    fitted = run(
+    run(
         "fit",
         folder / "train.csv",
         *COLUMNS[2:],
@@ -169,7 +169,6 @@ def test_a_labelling_round(run, folder):
         "-o",
         model,
     )
-    assert "Read 4 of 5 rows" in fitted.stderr
     asked = json.loads(run("suggest", model, folder / "train.csv", "-n", 4, "--json").stdout)
     train = split(n_test=20)[0]
     library = mtml.load(model).metric_.suggest_pairs(

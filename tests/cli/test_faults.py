@@ -32,7 +32,7 @@ def shell(folder, line):
     done = subprocess.run(
         ["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True, check=False
     )
-    return done.returncode, [s for s in done.stderr.splitlines() if not s.startswith("Reading")]
+    return done.returncode, [s for s in done.stderr.splitlines() if not s.startswith("Read ")]
 
 
 def through_pipe(path, write, read):
@@ -57,10 +57,12 @@ def test_models_and_exports_go_to_devices_and_pipes(folder, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [("a.csv", pd.read_csv), ("a.xlsx", pd.read_excel), ("a.parquet", pd.read_parquet)],
+    [("a.csv", pd.read_csv), ("a.xlsx", mtml.read_table), ("a.parquet", pd.read_parquet)],
 )
 def test_tables_go_to_pipes(name, read, tmp_path):
-    found = through_pipe(tmp_path / name, lambda p: write_table(p, ["a"], [[[1, 2]]]), read)
+    found = through_pipe(
+        tmp_path / name, lambda p: write_table(pd.DataFrame({"a": [1, 2]}), p), read
+    )
     assert found.a.tolist() == [1, 2]
 
 

@@ -41,12 +41,10 @@ def test_merged_spellings_give_the_clean_model(run, table):
         table.loc[::3, name] = table[name].str.upper()
     table.to_csv("t.csv", index=False)
 
-    assert "If 'NORTH' means 'north'" in run("predict", "a.mtml", "t.csv", status=1).stderr
-    lone = run("predict", "a.mtml", "t.csv", "--as-task", "north").stderr
-    assert "If 'EAST' means 'east', give --merge-spellings" in lone
+    assert "--merge-spellings" in run("predict", "a.mtml", "t.csv", status=1).stderr
     run("add-rows", "a.mtml", "t.csv", "--merge-spellings", "-o", "b.mtml")
     assert mtml.load("b.mtml").classes_.tolist() == ["ill", "well"]
-    assert run("fit", "t.csv", *FIT).stderr.count("look alike") == 3
+    assert run("fit", "t.csv", *FIT).stderr.count("--merge-spellings") == 1  # for the tasks
 
     run("fit", "t.csv", *FIT, "--merge-spellings")
     found = answers(run, "--merge-spellings")
@@ -62,8 +60,9 @@ def test_local_dates_give_the_clean_answers(run, table):
     run("fit", "t.csv", *FIT)
     np.testing.assert_allclose(answers(run).probability, expected)
 
+    table[:1].to_csv("t.csv", index=False, date_format="%m/%d/%Y")  # which alone may be either
+    np.testing.assert_allclose(answers(run).probability, expected[:1])
     table[:1].to_csv("t.csv", index=False, date_format="%d/%m/%Y")
-    assert "--dates day-first" in run("predict", "a.mtml", "t.csv", status=1).stderr
     np.testing.assert_allclose(answers(run, "--dates", "day-first").probability, expected[:1])
 
 

@@ -91,7 +91,7 @@ def test_a_task_with_rows_takes_its_descriptor_too(described):
             "describes task 'south' as .* order and units",
         ),
         ("site,coast\nwest,0", "fitted with 2 descriptor"),
-        ("site,coast,beds\nwest,0,many", "row 2, column 'beds': 'many' is not a number"),
+        ("site,coast,beds\nwest,0,many", "row 2, column 'beds'.*'many'"),
         ("site,coast,beds\nwest,0,1\nwest,1,1", "more than one row for task 'west'"),
         ("site,coast,beds\nsouth,0,250", "already has every task"),
     ],

@@ -10,9 +10,6 @@ import pandas as pd
 import pytest
 
 import mtml
-from mtml.io.named_columns import Roles
-from mtml.io.raw_table import read_raw_table
-from mtml.io.sources import Format
 
 
 @pytest.fixture
@@ -26,38 +23,31 @@ def sites(tmp_path, monkeypatch, rng):
     return tables
 
 
-def read(*paths, **roles):
-    return read_raw_table(list(paths), Format(), Roles(["y"], **roles))
-
-
 def output(result):
     return pd.read_csv(io.StringIO(result.stdout))
 
 
-def test_each_file_is_a_task_however_it_was_saved(sites, tmp_path):
-    paths = [tmp_path / name for name in ("north.csv", "south.csv", "west.parquet")]
-    sites["north"].to_csv(paths[0], index=False)
-    sites["south"].iloc[:, ::-1].rename(columns=str.upper).to_csv(paths[1], sep=";", decimal=",")
-    sites["west"].drop(columns="b").to_parquet(paths[2])
-    table = read(*paths)
-    expected = pd.concat([sites["north"], sites["south"], sites["west"].assign(b=np.nan)])
-    np.testing.assert_array_equal(table.X, expected[["a", "b"]])
-    assert table.tasks.tolist() == np.repeat(list(sites), 12).tolist()
-    assert any("'b' is not in" in note and "west.parquet" in note for note in table.summary)
+def test_each_file_is_a_task_however_it_was_saved(run, sites):
+    sites["north"].to_csv("north.csv", index=False)
+    sites["south"].iloc[:, ::-1].rename(columns=str.upper).to_csv("south.csv", sep=";", decimal=",")
+    sites["west"].to_parquet("west.parquet")
+    paths = "north.csv", "south.csv", "west.parquet"
+    run("fit", *paths, "--label", "y", "--method", "euclidean", "-o", "m.mtml")
+    rows = mtml.load("m.mtml").rows_
+    np.testing.assert_array_equal(rows.X, pd.concat(sites)[["a", "b"]])
+    assert rows.tasks.tolist() == np.repeat(list(sites), 12).tolist()
 
 
-def test_a_wrong_cell_is_named_in_its_own_file(sites, tmp_path):
+def test_a_wrong_cell_is_named_in_its_own_file(run, sites, tmp_path):
     sites["south"] = sites["south"].astype(object)
     sites["south"].loc[3, "b"] = "oops"
     for name, table in sites.items():
         (tmp_path / name).mkdir()
         table.to_csv(tmp_path / name / "data.csv", index=False)
-    paths = sorted(tmp_path.glob("*/data.csv"))
-    with pytest.raises(ValueError, match=r"south.data\.csv, row 5, column 'b': 'oops'"):
-        read(*paths)
-    assert set(read(*paths, ignored=["b"]).tasks) == set(sites)
-    with pytest.raises(ValueError, match="given twice"):
-        read(paths[0], paths[0])
+    fit = "fit", *(f"{name}/data.csv" for name in sites), "--label", "y", "-o", "m.mtml"
+    assert "row 5 of south/data.csv, column 'b'" in run(*fit, status=1).stderr
+    run(*fit, "--ignore", "b")
+    assert set(mtml.load("m.mtml").tasks_) == set(sites)
 
 
 def test_a_model_of_sheets_finds_a_files_task_by_its_name(run, sites):

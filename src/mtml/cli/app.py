@@ -4,7 +4,6 @@ import io
 import os
 import signal
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,22 +13,20 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import mtml
-from mtml.cli import adapting, exporting, learn, mapping, suggesting, updating, use
-from mtml.cli.compare import compare
+from mtml.cli import adapting, applying, fitting, inspecting, suggesting, updating
 from mtml.cli.demo import demo
 from mtml.cli.flags import with_groups
 from mtml.cli.help import arrange
 from mtml.cli.terminal import say
-from mtml.cli.theory import theory
 
 # Under each heading, its commands, with the flags that their help leads with.
 _COMMANDS: dict[str, dict[Callable[..., None], str]] = {
     "Start here": {
         demo: "",
-        compare: "--label --task --report",
-        learn.fit: "--label --task --output",
-        use.predict: "--output --probabilities",
-        use.explain: "--neighbors --output",
+        fitting.compare: "--label --task --report",
+        fitting.fit: "--label --task --output",
+        applying.predict: "--output --probabilities",
+        applying.explain: "--neighbors --output",
     },
     "Keep a model up to date": {
         updating.add_rows: "--output --name",
@@ -39,12 +36,12 @@ _COMMANDS: dict[str, dict[Callable[..., None], str]] = {
         suggesting.suggest: "--count --output",
     },
     "Search and deploy": {
-        use.neighbors: "--neighbors --output",
-        mapping.transform: "--output",
+        applying.neighbors: "--neighbors --output",
+        applying.transform: "--output",
         adapting.adapt: "--queries --documents --task --output",
-        exporting.export: "--output --task",
+        inspecting.export: "--output --task",
     },
-    "Look inside": {mapping.inspect: "", theory: "--label --task --set --radius"},
+    "Look inside": {inspecting.inspect: "", fitting.theory: "--label --task --set --radius"},
 }
 _FIRST_FLAGS = {
     command.__name__.replace("_", "-"): flags.split()
@@ -78,8 +75,11 @@ class _Command(TyperCommand):
         return rest
 
     def invoke(self, ctx: Any) -> Any:
+        from mtml.cli.wording import naming_flags
+
         try:
-            return super().invoke(ctx)
+            with naming_flags({flag for parameter in self.params for flag in parameter.opts}):
+                return super().invoke(ctx)
         except BrokenPipeError as error:  # typer would exit in silence, as suits standard output
             if not error.filename:
                 raise
@@ -104,15 +104,12 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Multitask metric learning: one distance per group, learned together.
+    """Predict classes or numbers from tables, and find similar rows, for many tasks at once.
 
-    A task is a group of rows, such as a site or a customer. Try `mtml demo`, and then
+    A task is a site, a customer or any other source of rows. Each learns from the others, by
+    multitask metric learning. Try `mtml demo`, and then
     `mtml compare TABLE --label COLUMN --task COLUMN`. Each command has its own --help.
     """
-
-
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
 
 
 def main() -> None:
@@ -123,7 +120,6 @@ def main() -> None:
         sys.stdout.reconfigure(
             encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
         )
-    warnings.showwarning = _show_warning
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleaned up
     status, problem = _run()
     if problem is not None:

@@ -6,13 +6,9 @@ from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:  # these load NumPy, which --help should not wait for
-    from mtml.io.named_columns import Roles
-    from mtml.io.sources import Format
 
 MOST_FOLDS = 10_000
 
@@ -30,6 +26,7 @@ class DateOrder(StrEnum):
 
     day_first = "day-first"
     month_first = "month-first"
+    year_first = "year-first"
 
 
 class Target(StrEnum):
@@ -53,10 +50,16 @@ def option(name: str, text: str, value: str | None = "COLUMN") -> Any:
 
 Data = Annotated[
     list[Path],
-    typer.Argument(help="A CSV, TSV, Excel, Parquet or .npz table, or several.", metavar="DATA"),
+    typer.Argument(
+        help="One or more tables: CSV, Excel, .ods, Parquet, Stata, SPSS, JSON or .npz.",
+        metavar="DATA",
+    ),
 ]
 Model = Annotated[
     Path, typer.Argument(help="A file from `mtml fit` or `mtml.save`.", metavar="MODEL")
+]
+NewModel = Annotated[
+    Path, typer.Option("--output", "-o", help="The model file to write.", show_default=False)
 ]
 
 Names = list[str] | None
@@ -84,13 +87,6 @@ class UngroupedColumns:
     ] = None
     one_hot: Annotated[Names, option("--one-hot", "Categorical columns to encode.")] = None
     features: Annotated[Names, option("--features", "The only numeric columns to use.")] = None
-
-    @property
-    def roles(self) -> "Roles":
-        """The columns that were named, as the table reader takes them."""
-        from mtml.io.named_columns import Roles
-
-        return Roles(**{name: value for name, value in vars(self).items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -140,23 +136,22 @@ class Reading:
         bool,
         option(
             "--merge-spellings",
-            "Take labels, tasks and categories that look alike, such as Yes and yes, as one.",
+            "Also take tasks and short codes that look alike, such as AA and aa, as one.",
             None,
         ),
     ] = False
     sheet: Annotated[
         str | None, option("--sheet", "The sheet of a workbook. Found by default.", "NAME")
     ] = None
-
-    @property
-    def format(self) -> "Format":
-        """What was stated about the file."""
-        from mtml.io.sources import Format
-
-        return Format(
-            self.encoding, self.delimiter, self.decimal, self.sheet, self.missing_codes or (),
-            self.dates, self.merge_spellings,
-        )  # fmt: skip
+    settings: Annotated[
+        list[str] | None,
+        option(
+            "--set",
+            "Any option of the TableEncoder that reads the cells or, when learning, of the model "
+            "or its metric. Repeat it for more.",
+            "NAME=VALUE",
+        ),
+    ] = None
 
 
 LabelKind = Annotated[Target | None, typer.Option(help="What the label is. Found by default.")]
@@ -182,14 +177,6 @@ Method = Annotated[
         "lmnn, gpml, scml or euclidean; or, fitted to each task alone, itml, loreta or frml."
     ),
 ]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        help="Any option of the model or of the method. Repeat it for more.",
-        metavar="NAME=VALUE",
-    ),
-]
 Standardize = Annotated[
     bool,
     typer.Option(
@@ -212,7 +199,11 @@ Seed = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
 ]
 Jobs = Annotated[
-    int, typer.Option(max=10_000, help="The processes to use; -1 is one for each core.")
+    int | None,
+    typer.Option(
+        max=10_000,
+        help="The most cores to use; -1 is all. By default, threads on all and one process.",
+    ),
 ]
 
 
@@ -231,6 +222,7 @@ class Query(Reading):
     ] = Unknown.error
     output: Output = None
     as_json: Json = False
+    seed: Seed = 0
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,11 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
 def say(*lines: object) -> None:
@@ -55,21 +53,3 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 def wants_progress() -> bool:
     """Say whether someone is watching."""
     return sys.stderr.isatty()
-
-
-def counted(items: Iterable[Item], size: Any) -> Iterator[Item]:
-    """Pass items on while a bar counts their rows, unless results go to the same terminal."""
-    if not wants_progress() or sys.stdout.isatty():
-        yield from items
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    columns = BarColumn(), "{task.completed:,} rows", TimeElapsedColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as display:
-        bar = display.add_task("", total=None)
-        for item in items:
-            yield item
-            display.advance(bar, size(item))

@@ -3,57 +3,75 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import mtml
 from mtml.cli import flags
-from mtml.cli.learn import NewModel
 from mtml.cli.terminal import check_outputs, say, show
 
 if TYPE_CHECKING:
-    from mtml.cli.serving import Server
+    from mtml.cli.new_rows import NewRows
 
 
-@contextmanager
-def _updated(
-    model_file: Path,
-    data: list[Path] | None,
-    output: Path,
-    method: str,
-    as_json: bool,
-    seed: int = 0,
-) -> Iterator["Server"]:
-    """Load a model that has a method, and then save and describe what has become of it."""
-    from mtml.cli.describe import describe
-    from mtml.cli.serving import Server
+def add_rows(
+    model_file: flags.Model,
+    data: flags.Data,
+    output: flags.NewModel,
+    reading: flags.Reading,
+    label: Annotated[
+        str | None, typer.Option(help="The label column; by default the model's.")
+    ] = None,
+    id_column: Annotated[
+        str | None, typer.Option("--id", help="The column that names rows; by default the model's.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The rows' task, if DATA has no task column.")
+    ] = None,
+    replace: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether a row replaces those of its task that have its id. By default it does, "
+            "if you named the ids and each names one row.",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Add the rows in DATA to the tasks of a copy of a model, which keeps its metric.
 
-    check_outputs([output], [model_file, *(data or ())])
-    server = Server(model_file, seed=seed)
-    if not hasattr(server.model, method):
-        raise ValueError(
-            f"{model_file} holds a {server.about['model']}, which cannot "
-            f"{method.replace('_', ' ').replace('task', 'a task')}."
-        )
-    if method == "add_task" and isinstance(server.model, mtml.MultitaskAdapter):
-        raise ValueError(
-            f"{model_file} holds an adapter. Add its tasks with `mtml adapt --add-to`."
-        )
-    stated = {} if server.encoder is None else server.encoder.get_params()
-    yield server
-    if server.encoder is not None:  # --missing was for this table alone
-        server.encoder.set_params(**stated)
-    mtml.save(server.model, output)
-    show(*describe(server.model, notes=False), as_json)
-    say(f"Wrote {output}.")
-    if method.startswith("remove"):
-        say(f"{model_file} is unchanged: delete it to erase what was removed.")
+    Example: mtml add-rows sites.mtml this_week.csv -o newer.mtml
+    """
+    from mtml.cli.changed_rows import find_held, name_rows, read_additions
+    from mtml.cli.new_rows import find_layout, hand_over
+    from mtml.core.text import quote
+
+    with _updating(model_file, data, output, "add_rows", as_json) as model:
+        layout = find_layout(model)
+        if label and not name and len(layout.labels) > 1:
+            raise ValueError("This model's tasks are label columns. Say which with --name.")
+        rows, y = read_additions(model, data, reading, name, [label] if label else [])
+        if y is None and mtml.describe(model)["target"]:
+            raise ValueError("The rows need labels. Name their column with --label.")
+        ids = name_rows(model, rows, id_column or layout.id)
+        guessed = layout.id and not id_column and layout.id not in (model.encoder_.columns or ())
+        if guessed and replace is None and any(held := find_held(model, ids, rows.tasks)):
+            raise ValueError(
+                f"The model already has rows whose {layout.id!r} is {quote(ids[held])}. If these "
+                "correct them, give --replace. If they are other rows, give --no-replace."
+            )
+        old, (X, tasks) = set(model.rows_.positions), hand_over(model, rows)
+        model.add_rows(X, y, tasks=tasks, ids=ids, replace="auto" if replace is None else replace)
+        new = set(model.rows_.positions)
+        say(f"Added {len(new - old):,} row(s), replacing {len(old - new):,} of the same id.")
+        if n_left := len(X) - len(new - old):
+            say(f"Left out {n_left:,} row(s) with no label.")
 
 
 def add_task(
     model_file: flags.Model,
-    output: NewModel,
+    output: flags.NewModel,
     reading: flags.Reading,
     data: Annotated[
         list[Path] | None, typer.Argument(help="The new tasks' rows.", metavar="DATA")
@@ -80,52 +98,44 @@ def add_task(
 
     Example: mtml add-task sites.mtml new_site.csv -o more_sites.mtml
     """
-    from mtml.cli.adding import add_tasks
-    from mtml.cli.descriptors import descriptors_to_add
+    from mtml.cli.changed_rows import read_additions, split_tasks
+    from mtml.cli.new_rows import find_layout
+    from mtml.cli.side_tables import read_new_descriptors
+    from mtml.core.tasks import codes_in
 
     check_outputs([output], [descriptors])
-    with _updated(model_file, data, output, "add_task", as_json, seed) as server:
-        described = None if descriptors is None else descriptors_to_add(descriptors, server)
-        add_tasks(server, data, name, labels or [], reading, described)
-
-
-def add_rows(
-    model_file: flags.Model,
-    data: flags.Data,
-    output: NewModel,
-    reading: flags.Reading,
-    label: Annotated[
-        str | None, typer.Option(help="The label column; by default the model's.")
-    ] = None,
-    id_column: Annotated[
-        str | None, typer.Option("--id", help="The column that names rows; by default the model's.")
-    ] = None,
-    name: Annotated[
-        str | None, typer.Option(help="The rows' task, if DATA has no task column.")
-    ] = None,
-    replace: Annotated[
-        bool | None,
-        typer.Option(
-            help="Whether a row replaces those of its task that have its id. By default it does, "
-            "if you named the ids and each names one row.",
-            show_default=False,
-        ),
-    ] = None,
-    as_json: flags.Json = False,
-) -> None:
-    """Add the rows in DATA to the tasks of a copy of a model, which keeps its metric.
-
-    Example: mtml add-rows sites.mtml this_week.csv -o newer.mtml
-    """
-    from mtml.cli import adding
-
-    with _updated(model_file, data, output, "add_rows", as_json) as server:
-        adding.add_rows(server, data, name, label, id_column, reading, replace)
+    with _updating(model_file, data, output, "add_task", as_json, seed) as model:
+        if isinstance(model, mtml.MultitaskAdapter):
+            raise ValueError(
+                f"{model_file} holds an adapter. Add tasks with `mtml adapt --add-to`."
+            )
+        layout, described = find_layout(model), None
+        if descriptors is not None:
+            described = read_new_descriptors(
+                descriptors, layout.task, mtml.describe(model)["tasks"]
+            )
+        if data:
+            if len(layout.labels) > 1 and not (labels or name):
+                raise ValueError(
+                    "This model's tasks are label columns. Name the new one with --label."
+                )
+            rows, y = read_additions(model, data, reading, name, labels or [])
+            for task, own in split_tasks(rows.tasks):
+                _add_task(model, task, described, rows.take(own), None if y is None else y[own])
+        elif name is not None:
+            _add_task(model, name, described)
+        elif described is None:
+            raise ValueError("add-task needs DATA, or --name for a task with no rows.")
+        elif len(tasks := described.index[codes_in(model.tasks_, described.index) < 0]):
+            for task in tasks:
+                _add_task(model, task, described)
+        else:
+            raise ValueError(f"The model already has every task in {descriptors}.")
 
 
 def remove_rows(
     model_file: flags.Model,
-    output: NewModel,
+    output: flags.NewModel,
     reading: flags.Reading,
     data: Annotated[
         list[Path] | None,
@@ -152,22 +162,33 @@ def remove_rows(
 
     Example: mtml remove-rows sites.mtml --id P17 --id P40 -o fewer.mtml
     """
-    from mtml.cli import removing
+    from mtml.cli.changed_rows import find_held, read_removals
+    from mtml.cli.new_rows import find_task
+    from mtml.core.text import quote
 
     if not (data or ids):
         raise ValueError("Name the rows with --id, or give a table of their ids.")
-    with _updated(model_file, data, output, "remove_rows", as_json) as server:
-        if name is not None:
-            server.task(name, "--name")
-        listed = removing.read_ids(server, data, id_column, name, reading) if data else []
-        removing.remove_rows(
-            server, [(one, name) for one in ids or ()] + listed, lenient, all_tasks
+    with _updating(model_file, data, output, "remove_rows", as_json) as model:
+        task = None if name is None else find_task(model, name, "--name")
+        wanted, before = read_removals(model, ids, data, id_column, task, reading), model.rows_
+        lost = wanted[~find_held(model, wanted["id"], wanted["task"])]
+        listed = quote(
+            one if owner is None else f"{one} in {owner}" for one, owner in lost.to_numpy()
         )
+        if len(lost) and not lenient:
+            raise ValueError(f"No row has the id {listed}. Use --ignore-unknown to pass over it.")
+        if len(lost):
+            say(f"Passed over {len(lost):,} id(s) that no row has: {listed}.")
+        for anywhere, some in wanted.groupby(wanted["task"].isna()):
+            if len(some := some[find_held(model, some["id"], some["task"])]):
+                tasks = None if anywhere else some["task"]
+                model.remove_rows(some["id"], tasks=tasks, all_tasks=all_tasks)
+        say(f"Removed {len(before.ids) - len(model.rows_.ids):,} row(s).")
 
 
 def remove_task(
     model_file: flags.Model,
-    output: NewModel,
+    output: flags.NewModel,
     names: Annotated[
         list[str], typer.Option("--name", help="The task to remove. Repeat it for more.")
     ],
@@ -177,8 +198,66 @@ def remove_task(
 
     Example: mtml remove-task sites.mtml --name north -o fewer.mtml
     """
-    with _updated(model_file, None, output, "remove_task", as_json) as server:
-        for task in dict.fromkeys(server.task(name, "--name") for name in names):
-            size = next(e.get("rows") for e in server.about["tasks"] if e["task"] == task)
-            server.model.remove_task(task)
-            say(f"Removed task {task!r}" + ("." if size is None else f" and its {size:,} row(s)."))
+    from mtml.cli.new_rows import find_task
+
+    with _updating(model_file, None, output, "remove_task", as_json) as model:
+        sizes = {entry["task"]: entry.get("rows") for entry in mtml.describe(model)["tasks"]}
+        for task in dict.fromkeys(find_task(model, name, "--name") for name in names):
+            model.remove_task(task)
+            rows = "" if sizes[task] is None else f" and its {sizes[task]:,} row(s)"
+            say(f"Removed task {task!r}{rows}.")
+
+
+@contextmanager
+def _updating(
+    model_file: Path,
+    data: list[Path] | None,
+    output: Path,
+    method: str,
+    as_json: bool,
+    seed: int = 0,
+) -> Iterator[Any]:
+    """Load a model that has a method, and then save and describe what has become of it."""
+    from mtml.cli.new_rows import load_model
+    from mtml.cli.summaries import summarize
+
+    check_outputs([output], [model_file, *(data or ())])
+    model = load_model(model_file, seed)
+    if not hasattr(model, method):
+        deed = method.replace("_", " ").replace("task", "a task")
+        raise ValueError(f"{model_file} holds a {type(model).__name__}, which cannot {deed}.")
+    encoder = getattr(model, "encoder_", None)
+    stated = {} if encoder is None else encoder.get_params()
+    yield model
+    if encoder is not None:  # the flags were for this table alone
+        del stated["columns"]  # which has lost any levels that were erased
+        model.encoder_.set_params(**stated)
+    mtml.save(model, output)
+    show(*summarize(model, notes=False), as_json)
+    say(f"Wrote {output}.")
+    if method.startswith("remove"):
+        say(f"{model_file} is unchanged: delete it to erase what was removed.")
+
+
+def _add_task(
+    model: Any, name: Any, described: Any, rows: "NewRows | None" = None, y: Any = None
+) -> None:
+    from mtml.cli.changed_rows import name_rows, spell_task
+    from mtml.cli.new_rows import find_layout
+    from mtml.cli.side_tables import find_descriptor
+
+    task = spell_task(model, name)
+    options = {} if described is None else {"descriptor": find_descriptor(described, task)}
+    if rows is not None and hasattr(model, "rows_"):
+        id_column = find_layout(model).id
+        options["ids"] = name_rows(
+            model, rows, None if rows.column(id_column) is None else id_column
+        )
+    y = y if y is not None and y.notna().any() else None
+    model.add_task(None if rows is None else rows.X, y, task=task, **options)
+    if y is None:
+        metric = "the shared metric" if described is None else "the metric of its descriptor"
+        say(f"Task {task!r} has no labels (see --label), so it gets {metric}.")
+    else:
+        left = f", and left out {y.isna().sum():,} with no label" if y.hasnans else ""
+        say(f"Added task {task!r} from {y.notna().sum():,} row(s){left}.")

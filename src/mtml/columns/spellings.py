@@ -8,8 +8,6 @@ from unicodedata import normalize
 
 from mtml.core.tasks import name_key
 
-MERGE_FLAG = "--merge-spellings"
-MERGE_ADVICE = f"If they mean the same, spell them alike, or give {MERGE_FLAG}."
 Key = Callable[[Any], Hashable]
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff\u00ad"))
 _NUMBER = re.compile(r"[-+]?[0-9]{0,15}\.?[0-9]{1,15}")

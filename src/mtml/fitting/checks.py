@@ -32,7 +32,7 @@ def warn_of_mixed_units(problem: Problem, learner: str, names: list[Any] | None)
             f"Column {quote(names[i] if names else i for i in large)} varies up to "
             f"{ratios.max():,.0f} times as much as the typical one, so {learner} may learn little "
             "from the others. If the units differ, use AutoMetric, or standardize the columns "
-            "(StandardScaler, or --standardize).",
+            "(with StandardScaler).",
             MixedUnitsWarning,
         )
 
@@ -47,7 +47,7 @@ def warn_uninformative(problem: Problem, informative: Array) -> None:
         warn(
             "All pairs are similar, so nothing keeps rows apart, and the metric may learn nothing "
             "or collapse. Add dissimilar pairs or triplets. For pairs of a query and its document, "
-            "use MultitaskAdapter (`mtml adapt`), which needs no others.",
+            "use MultitaskAdapter, which needs no others.",
             DataWarning,
         )
     if informative.all():

@@ -215,7 +215,7 @@ def warn_if_narrow(fit: Fit, codes: Array) -> None:
             f"Task {quote(fit.tasks[wide])} was added with up to "
             f"{max(len(form[t].own) for t in wide)} directions, and this map keeps the strongest "
             f"{form.width}, the width of the other tasks. Distances and searches use them all. For "
-            "the whole map, use get_components(task, full=True), export with full=True (--full), "
+            "the whole map, use get_components(task, full=True), export with full=True, "
             "or refit.",
             NarrowTransformWarning,
         )

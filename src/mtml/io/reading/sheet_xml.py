@@ -27,14 +27,14 @@ def find_uncalculated(content: bytes, suffix: str, title: str) -> str | None:
     if not _FORMULA.search(sheet):
         return None
     columns = defaultdict(list)
-    for _, row in ElementTree.iterparse(io.BytesIO(sheet)):
-        if row.tag.endswith("}row"):
-            for cell in row.iterfind("{*}c/{*}f/.."):
+    for _, node in ElementTree.iterparse(io.BytesIO(sheet)):
+        if node.tag.endswith("}row"):
+            for cell in node.iterfind("{*}c/{*}f/.."):
                 place, value = cell.get("r", "a cell"), cell.findtext("{*}v")
                 if not value and cell.get("t") not in ("str", "inlineStr"):
                     return f"in {place}"
                 columns[place.rstrip("0123456789")].append((place, value))
-            row.clear()
+            node.clear()
     # XlsxWriter stores 0 for every formula, and leaves the calculation to whoever opens the file.
     zeros = (cells[0][0] for cells in columns.values() if all(value == "0" for _, value in cells))
     return next((f"in {place}" for place in zeros if asks_for_calculation), None)

@@ -9,7 +9,7 @@ from mtml.io.description import FINDINGS
 _LISTED_TASKS, _LISTED_COLUMNS = 20, 8
 
 
-def describe(model: Any, notes: bool = True) -> tuple[str, dict[str, Any]]:
+def summarize(model: Any, notes: bool = True) -> tuple[str, dict[str, Any]]:
     """Return a description as text, and in full as plain data."""
     content = mtml.describe(model)
     tasks, steps = content["tasks"], content["preprocessing"]

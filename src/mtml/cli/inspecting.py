@@ -1,4 +1,4 @@
-"""The `export` command."""
+"""The commands that take only a saved model: `inspect` and `export`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +17,19 @@ class Part(StrEnum):
     whole = "whole"
     shared = "shared"
     own = "own"
+
+
+def inspect(
+    model_file: flags.Model, output: flags.Output = None, as_json: flags.Json = False
+) -> None:
+    """Describe a model: its method, columns and tasks.
+
+    Example: mtml inspect sites.mtml --json
+    """
+    from mtml.cli.summaries import summarize
+
+    check_outputs([output], [model_file])
+    show(*summarize(mtml.load(model_file)), as_json, output)
 
 
 def export(
@@ -48,7 +61,7 @@ def export(
 
     Example: mtml export sites.mtml --task Leeds -o leeds.npz
     """
-    from mtml.cli.serving import Server
+    from mtml.cli.new_rows import find_task, load_model
     from mtml.io.export import exported_features, indexed_ids
 
     check_outputs([output], [model_file])
@@ -56,9 +69,8 @@ def export(
         raise ValueError(f"-o must end in .npz or .faiss; got {output}.")
     if suffix == ".faiss" and (part != "whole" or draws):
         raise ValueError("--part and --draws need a .npz file: an index has one whole metric.")
-    server = Server(model_file)
-    model = server.model
-    name = None if task is None and len(model.tasks_) > 1 else server.task(task, "--task")
+    model = load_model(model_file)
+    name = None if task is None and len(model.tasks_) > 1 else find_task(model, task, "--task")
     if suffix == ".npz":
         mtml.export_transform(model, output, task=name, full=full, part=str(part), draws=draws)
     else:
@@ -69,10 +81,9 @@ def export(
         "tasks": model.tasks_.tolist() if name is None else [name],
         "features": exported_features(model, name) or [],
     }
-    if suffix == ".faiss" and server.encoder is not None:
-        names = indexed_ids(
-            model, name, other_tasks
-        )  # any other position keeps its place, with no name
+    if suffix == ".faiss" and model.encoder_ is not None:
+        names = indexed_ids(model, name, other_tasks)
+        # Any other position keeps its place, with no name.
         content["rows"] = [names.get(position) for position in range(max(names, default=-1) + 1)]
         if any(str(position) != str(row) for position, row in names.items()):
             say("The index counts the model's rows from 0; --json lists their names as `rows`.")

@@ -1,0 +1,241 @@
+"""The commands that ask a saved model about rows: predict, explain, neighbors and transform."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import mtml
+from mtml.cli import flags
+from mtml.cli.terminal import check_outputs, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mtml.cli.new_rows import NewRows
+
+_HEADINGS = {
+    "id": "neighbor",
+    "task": "neighbor task",
+    "target": "neighbor label",
+    "columns": "alike in",
+}
+_YIELDING = ("probability", "confidence", "lower", "upper")
+
+
+def predict(
+    query: flags.Query,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add every class's probability.")
+    ] = False,
+    level: Annotated[
+        float | None,
+        typer.Option(help="The chance that a number's interval holds it.", show_default="0.9"),
+    ] = None,
+    keep: Annotated[
+        float | None,
+        typer.Option(help='Answer "unknown" for all but this share of ordinary rows, as 0.95.'),
+    ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(help='Answer "unknown" so that this share of the answers is right, as 0.9.'),
+    ] = None,
+) -> None:
+    """Predict each row's class with its probability, or its number with an interval.
+
+    Columns are matched by name, and those that are not features are kept.
+
+    Example: mtml predict sites.mtml new_patients.csv -o predictions.csv
+    """
+    import pandas as pd
+
+    from mtml.cli.new_rows import find_layout, is_automatic, read_query, write_answers
+
+    model = open_model(query)
+    if (target := mtml.describe(model)["target"]) is None:
+        raise ValueError(
+            f"{query.model_file} holds no labels to predict. Try transform or neighbors."
+        )
+    if target == "number" and probabilities:
+        raise ValueError(f"{query.model_file} predicts a number, so leave --probabilities out.")
+    if target == "classes" and level is not None:
+        raise ValueError(f"{query.model_file} predicts classes, so leave --level out.")
+    least = None
+    if keep is not None or precision is not None:
+        if not is_automatic(model):
+            raise ValueError(
+                "--keep and --precision need a model that was fitted with no --method."
+            )
+        least = model.confidence_threshold(keep=keep, precision=precision)
+
+    level = 0.9 if level is None else level
+    if len(find_layout(model).labels) > 1 and query.as_task is None and query.task is None:
+        rows, parts = read_query(model, replace(query, as_task=str(model.tasks_[0]))), []
+        for task in model.tasks_.tolist():  # each is a label column, with its own classes
+            answers = _predict(model, rows.for_task(task), probabilities, level, least)
+            others = set(model.rows_.y) - set(model.rows_.y[model.rows_.tasks == task])
+            foreign = answers.filter([f"p({name})" for name in others])
+            parts.append(
+                answers.drop(columns=foreign.columns[~foreign.any()]).add_prefix(f"{task} ")
+            )
+        answers = pd.concat(parts, axis=1)
+    else:
+        rows = read_query(model, query)
+        answers = _predict(model, rows, probabilities, level, least)
+    write_answers(rows, answers, query, [name for name in answers if name.endswith(_YIELDING)])
+
+
+def explain(
+    query: flags.Query,
+    count: Annotated[
+        int, typer.Option("--neighbors", "-k", min=1, help="The training rows to list for each.")
+    ] = 5,
+    other_tasks: flags.OtherTasks = False,
+) -> None:
+    """List the training rows that weigh most in each prediction, and what makes them alike.
+
+    Example: mtml explain sites.mtml new_patients.csv -k 3
+    """
+    from mtml.cli.new_rows import hand_over, is_automatic, read_query, write_answers
+
+    model = open_model(query)
+    if not is_automatic(model):
+        raise ValueError(
+            f"explain needs a model that was fitted with no --method, and {query.model_file} holds "
+            f"a {type(model).__name__}. Try neighbors."
+        )
+    rows = read_query(model, query, min(count, len(model.rows_.ids)))
+    X, tasks = hand_over(model, rows)
+    lines = model.explain(X, count, tasks=tasks, other_tasks=other_tasks).set_index("row")
+    lines.insert(0, "prediction", model.predict(X, tasks=tasks)[lines.index])
+    lines["columns"] = [", ".join(rows.used[key] for key in keys) for keys in lines["columns"]]
+    write_answers(rows, lines.rename(columns=_HEADINGS), query)
+
+
+def neighbors(
+    query: flags.Query,
+    count: Annotated[int, typer.Option("--neighbors", "-k", min=1, help="How many to find.")] = 5,
+    exclude_self: Annotated[
+        bool, typer.Option("--exclude-self", help="On the training table: skip each row itself.")
+    ] = False,
+    other_tasks: flags.OtherTasks = False,
+) -> None:
+    """List each row's nearest training rows, by their id or else their position from 0.
+
+    Example: mtml neighbors sites.mtml new_patients.csv -k 3
+    """
+    from mtml.cli.new_rows import find_layout, hand_over, read_query, write_answers
+
+    model = open_model(query)
+    if not hasattr(model, "neighbors"):
+        raise ValueError(f"{query.model_file} holds a metric but no rows to search. Try transform.")
+    if count > len(model.rows_.ids):
+        raise ValueError(f"-k is {count:,}, but the model has only {len(model.rows_.ids):,} rows.")
+    rows = read_query(model, query, count)
+    X, tasks = hand_over(model, rows)
+    lines = model.neighbors(X, count + exclude_self, tasks=tasks, other_tasks=other_tasks)
+    if exclude_self:
+        ids = rows.column(find_layout(model).id)
+        lines = _exclude_self(lines, rows.positions if ids is None else ids.to_numpy(), count)
+    write_answers(rows, lines.set_index("row").rename(columns=_HEADINGS), query)
+
+
+def transform(
+    query: flags.Query,
+    queries: Annotated[
+        str | None, typer.Option(help="For an adapter: the queries to map.", metavar="COLUMN")
+    ] = None,
+    documents: Annotated[
+        str | None, typer.Option(help="For an adapter: the documents to map.", metavar="COLUMN")
+    ] = None,
+) -> None:
+    """Map each row so that Euclidean distance within a task is the learned distance.
+
+    After an adapter, a larger inner product of a query and a document means nearer.
+
+    Example: mtml transform sites.mtml patients.csv -o mapped.parquet
+    """
+    import numpy as np
+    import pandas as pd
+
+    from mtml.cli.adapting import map_vectors
+    from mtml.cli.new_rows import hand_over, reach_learner, read_query, write_answers
+
+    model = open_model(query)
+    if isinstance(model, mtml.MultitaskAdapter):
+        rows, mapped = map_vectors(model, query, queries, documents)
+    elif queries is not None or documents is not None:
+        raise ValueError(
+            f"{query.model_file} holds no adapter, so leave --queries and --documents out."
+        )
+    else:
+        rows = read_query(model, query)
+        if hasattr(model, "transform"):
+            X, tasks = hand_over(model, rows)
+            mapped = model.transform(X, tasks=tasks)
+        else:
+            learner, X = reach_learner(model, rows.X)
+            mapped = learner.transform(X, tasks=rows.tasks)
+    write_answers(rows, pd.DataFrame(np.asarray(mapped)).add_prefix("z"), query)
+
+
+def open_model(query: flags.Query) -> Any:
+    """Check a command's files, and load its model."""
+    from mtml.cli.new_rows import load_model
+
+    check_outputs([query.output], [query.model_file, *query.data])
+    return load_model(query.model_file, query.seed)
+
+
+def _predict(
+    model: Any, rows: "NewRows", probabilities: bool, level: float, least: float | None
+) -> "pd.DataFrame":
+    """Return the model's answers as columns. A row whose task has no rows gets no line."""
+    import pandas as pd
+
+    from mtml.cli.new_rows import hand_over
+
+    X, tasks = hand_over(model, rows)
+    is_number = isinstance(model, mtml.AutoRegressor)
+    if probabilities or isinstance(model, mtml.AutoClassifier):
+        shares = pd.DataFrame(model.predict_proba(X, tasks=tasks))
+    if isinstance(model, mtml.AutoClassifier):  # `predict` would compute the shares again
+        best = model.classes_[shares.idxmax(axis=1)]
+        answers = pd.DataFrame({"prediction": best, "probability": shares.max(axis=1)})
+        answered = shares.any(axis=1)
+    else:
+        answers = pd.DataFrame({"prediction": model.predict(X, tasks=tasks)})
+        answered = answers["prediction"].notna()
+    if is_number:
+        answers[["lower", "upper"]] = model.predict_interval(X, level, tasks=tasks)
+    if least is not None:
+        answers["confidence"] = model.confidence(X, tasks=tasks)
+    if probabilities:
+        answers = answers.join(shares.set_axis([f"p({name})" for name in model.classes_], axis=1))
+    answers = answers[answered].astype({"prediction": object})
+    if least is not None:
+        unknown = None if is_number else "unknown"
+        if unknown is not None and unknown in model.classes_.tolist():
+            unknown = "(unknown)"
+        doubted = answers["confidence"] < least
+        answers.loc[doubted, "prediction"] = unknown
+        say(f"{doubted.sum():,} row(s) have a confidence below {least:.3g}, and get no prediction.")
+    return answers
+
+
+def _exclude_self(lines: "pd.DataFrame", ids: Any, count: int) -> "pd.DataFrame":
+    """Drop from each row's neighbours the training row that is the row itself."""
+    from mtml.core.tasks import name_key
+
+    furthest = lines.groupby("row")["distance"].transform("max")
+    own = lines["id"].map(name_key).to_numpy(object) == [*map(name_key, ids[lines["row"]])]
+    # An id may recur in other tasks, and another table's positions name other rows.
+    own = own & (lines["distance"] <= 1e-4 * furthest + 1e-9)
+    own &= own.groupby(lines["row"]).cumsum() == 1
+    if n_strangers := (~(own | (furthest <= 1e-9)).groupby(lines["row"]).any()).sum():
+        say(
+            f"{n_strangers:,} row(s) are not the training rows of the same id or position, so "
+            "--exclude-self left nothing out for them."
+        )
+    lines = lines[~own].groupby("row").head(count)
+    return lines.assign(rank=lines.groupby("row").cumcount() + 1)

@@ -1,0 +1,147 @@
+"""Read the tables that come beside the rows: pairs, triplets, and the descriptors of tasks."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mtml.cli.flags import Reading
+from mtml.cli.tables import (
+    find_listed,
+    has_tasks,
+    list_named,
+    make_number_reader,
+    read_data,
+    read_tasks,
+)
+from mtml.cli.terminal import say
+from mtml.cli.training_rows import TrainingRows
+from mtml.compute.arrays import Array
+from mtml.core.tasks import codes_in, name_key
+from mtml.core.text import quote
+from mtml.io.reading.files import find_columns, read_files, require_columns
+
+_ANSWERS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(
+    ("0", "-1", "false", "no", "n"), False
+)
+
+
+def read_constraints(
+    rows: TrainingRows, pairs: Path | None, triplets: Path | None
+) -> dict[str, Any]:
+    """Return the arguments for `fit_constraints`. Pairs that have no answer yet are skipped."""
+    found = {}
+    if pairs is not None:
+        cells = _read_columns(pairs, ["first", "second", "similar"])
+        cells = cells[cells["similar"].notna()]
+        similar = cells.pop("similar").map(lambda cell: str(name_key(cell)).lower())
+        if len(odd := similar[~similar.isin(_ANSWERS)]):
+            raise ValueError(
+                f"{pairs}, row {odd.index[0]}, column 'similar': {odd.iloc[0]!r} is not yes or no."
+            )
+        found["pairs"] = _find_positions(cells, pairs, rows)
+        found["similar"] = similar.map(_ANSWERS).to_numpy(bool)
+    if triplets is not None:
+        cells = _read_columns(triplets, ["anchor", "near", "far"])
+        found["triplets"] = _find_positions(cells, triplets, rows)
+    return found
+
+
+def holds_answers(path: Path | None, columns: list[str]) -> bool:
+    """Say whether a file is a table with anything in these columns."""
+    if path is None or not path.is_file():
+        return False
+    try:
+        table = read_files([path], columns, tasks=())
+    except ValueError:
+        return False
+    present = list(filter(None, find_columns(table, columns)))
+    return bool(table.frame[present].notna().any(axis=None))
+
+
+def read_fit_descriptors(path: Path, rows: TrainingRows) -> dict[Any, Array]:
+    """Return the descriptor of each task in a training table."""
+    if rows.tasks is None:
+        raise ValueError("--descriptors describes tasks, so name their column with --task.")
+    table = _read_descriptors(path, rows.task_column)
+    return {task: find_descriptor(table, task) for task in rows.tasks.dropna().unique().tolist()}
+
+
+def read_new_descriptors(path: Path, task_column: str | None, tasks: list[Any]) -> pd.DataFrame:
+    """Read descriptors for a model with these described tasks, which knows no column's name."""
+    fitted = {entry["task"]: entry["descriptor"] for entry in tasks if entry.get("descriptor")}
+    if not fitted:
+        raise ValueError(
+            "--descriptors needs a model that was fitted with --method bayes and --descriptors."
+        )
+    table = _read_descriptors(path, task_column)
+    if table.shape[1] != (size := len(next(iter(fitted.values())))):
+        raise ValueError(
+            f"The model was fitted with {size} descriptor(s) a task, but {path} has "
+            f"{table.shape[1]}: {quote(table.columns)}."
+        )
+    for (task, old), row in zip(fitted.items(), codes_in(table.index, list(fitted)), strict=True):
+        if row >= 0 and not np.allclose(table.iloc[row], old):
+            raise ValueError(
+                f"{path} describes task {task!r} as {table.iloc[row].tolist()}, but the model was "
+                f"fitted with {old}. Keep the columns' order and units."
+            )
+    return table
+
+
+def find_descriptor(table: pd.DataFrame, task: Any) -> Array:
+    """Return a task's row of a table of descriptors."""
+    if (row := codes_in(table.index, [task])[0]) < 0:
+        raise ValueError(
+            f"--descriptors has no row for task {task!r}. It names {quote(table.index)}."
+        )
+    return np.asarray(table.iloc[row])
+
+
+def _read_descriptors(path: Path, task_column: str | None) -> pd.DataFrame:
+    """Read a table whose tasks are named in the model's task column, or else in its first."""
+    table = read_data([path], Reading(), [task_column])
+    named = list_named(table)
+    keys = find_listed(table, [str(task_column)]) if has_tasks(table, task_column) else named[:1]
+    if not (numeric := [name for name in named if name not in keys]):
+        raise ValueError(f"{path} needs a column of tasks, and at least one of numbers.")
+    tasks = read_tasks(table, keys)
+    if tasks.duplicated().any():
+        raise ValueError(
+            f"{path} has more than one row for task {quote(tasks[tasks.duplicated()])}."
+        )
+    cells = table.frame[numeric]
+    return pd.DataFrame(
+        make_number_reader(cells, "number", {}).fit_transform(cells), tasks.tolist(), numeric
+    )
+
+
+def _read_columns(path: Path, names: list[str]) -> pd.DataFrame:
+    table = read_data([path], Reading(), names)
+    return table.frame[require_columns(table, names)].set_axis(names, axis=1)
+
+
+def _find_positions(cells: pd.DataFrame, path: Path, rows: TrainingRows) -> Array:
+    """Return the positions of the rows that cells name: by id, or else by position from 0."""
+    if cells.empty:
+        raise ValueError(f"{path} has no answered rows.")
+    ids = pd.Series(range(len(rows.X))) if rows.ids is None else rows.ids
+    if ids.duplicated().any():
+        raise ValueError(f"Constraints name rows by id, but {quote(ids[ids.duplicated()])} recurs.")
+    positions = codes_in(ids.to_numpy(), cells.to_numpy(object).ravel()).reshape(cells.shape)
+    for row, column in np.argwhere(positions < 0)[:1]:
+        meant = "position, from 0," if rows.ids is None else repr(ids.name)
+        raise ValueError(
+            f"{path}, row {cells.index[row]}, column {cells.columns[column]!r}: "
+            f"{name_key(cells.iat[row, column])!r} is not the {meant} of a row."
+        )
+    owners = (
+        np.zeros_like(positions) if rows.tasks is None else rows.tasks.factorize()[0][positions]
+    )
+    for row in np.flatnonzero(np.ptp(owners, axis=1))[:1]:
+        raise ValueError(
+            f"{path}, row {cells.index[row]}: {quote(cells.iloc[row])} are in different tasks."
+        )
+    say(f"Took {len(cells):,} rows of {path} as constraints.")
+    return positions
