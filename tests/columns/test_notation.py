@@ -1,6 +1,7 @@
 """Numbers, dates, codes and spellings as people write them, at fit and in new rows."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,8 @@ def times(*texts):
         (["12.5%", "0", "150 %"], [0.125, 0, 1.5]),
         (["$1,020", "($5)", "$ -", "-$3"], [1020, -5, 0, -3]),
         (["<0.5", "2.5", ">90", "3"], [0.25, 2.5, 90, 3]),
-        ([1.234, "0,5", "1,234"], [1.234, 0.5, 1.234]),
+        ([1.234, Decimal("2.125"), "0,5", "1,234"], [1.234, 2.125, 0.5, 1.234]),
+        (["1,20,000", "2,000", "#DIV/0!", "–"], [120000, 2000, np.nan, np.nan]),
         (["08:30", "1:00:05 PM", "2 days 00:00:01"], [30600, 46805, 172801]),
         (["TRUE", "false"], [1, 0]),
         ([f"{n},5 kg" for n in range(20)], np.arange(20) + 0.5),

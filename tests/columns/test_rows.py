@@ -77,6 +77,12 @@ def test_one_class_and_one_task_however_they_are_typed(kind):
     assert model.remove_task("10").tasks_.tolist() == [1, 2]
 
 
+def test_booleans_may_come_as_text():
+    X, _, dear = shops()
+    model = AutoClassifier(task_column="shop").fit(X, dear == 1)
+    assert model.add_rows(X[:3], ["TRUE", "false", "1"]).classes_.tolist() == [False, True]
+
+
 @classifiers
 def test_spellings_and_gaps_in_labels(kind):
     X, _, dear = shops()

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from mtml.columns.encoder import TableEncoder, columns_of, inputs, is_own_encoding
+from mtml.columns.encoder import TableEncoder, columns_of, is_own_encoding
 from mtml.columns.rows import Rows
 from mtml.columns.table import as_pandas, with_names
 from mtml.compute.arrays import Table
@@ -15,13 +15,9 @@ def is_raw(encoder: TableEncoder | None, X: Table) -> bool:
     """Say whether a table is for the encoder to read, and is not its features already."""
     if encoder is None or (names := column_names(X)) is None:
         return False
-    needed, present = inputs(encoder), set(names)
-    if not present.issuperset(needed):
-        present = set(with_names(as_pandas(X), needed).columns)
     # A date or a rank keeps its column's name, so only further features show that X is encoded.
     wide = [c for c in columns_of(encoder) if c.role != "number" and c.features != [str(c.name)]]
-    encoded = bool(wide) and all(present.issuperset(column.features) for column in wide)
-    return present.issuperset(needed) and not encoded
+    return not (wide and set(names).issuperset(name for c in wide for name in c.features))
 
 
 def has_tasks(encoder: TableEncoder, X: Table, column: str | int | None) -> bool:

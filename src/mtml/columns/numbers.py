@@ -18,13 +18,16 @@ _WORDS = {"true": 1.0, "false": 0.0} | {
 
 
 def _pattern(mark: str) -> str:
-    whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]}{_SPACES}][0-9]{{3}})+(?![^\n]*[eE])|[0-9]+)"
+    groups = rf"(?:[{_OTHER[mark]}{_SPACES}][0-9]{{3}})+"
+    if mark == ".":
+        groups = rf"(?:(?:,[0-9]{{2}})+,[0-9]{{3}}|{groups})"  # as in India
+    whole = rf"(?:[1-9][0-9]{{0,2}}{groups}(?![^\n]*[eE])|[0-9]+)"
     return rf"[-+−]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 _NUMBER = {mark: re.compile(_pattern(mark)) for mark in _OTHER}
 _ONLY = {m: re.compile(rf"^(?!{_pattern(_OTHER[m])}$){_pattern(m)}$", re.MULTILINE) for m in _OTHER}
-_GROUPED = {mark: re.compile(rf"[{other}][0-9]{{3}}[{other}]") for mark, other in _OTHER.items()}
+_GROUPED = {mark: re.compile(rf"[{other}][0-9]+[{other}]") for mark, other in _OTHER.items()}
 EITHER_MARK = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _CLEAN = {
     m: str.maketrans({m: ".", "−": "-", **dict.fromkeys(_OTHER[m] + _SPACES)}) for m in _OTHER

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -150,7 +151,9 @@ class CellReader:
     def _written_numbers(
         self, cells: pd.Series, known: Notation, read: Words | None
     ) -> tuple[Array, Notation]:
-        typed = _holds(cells, Real) if cells.dtype == object else np.zeros(len(cells), bool)
+        typed = (
+            _holds(cells, Real | Decimal) if cells.dtype == object else np.zeros(len(cells), bool)
+        )
         # A workbook's true numbers have no decimal mark, whatever the text beside them has.
         read = words(cells.mask(typed)) if typed.any() else read or words(cells)
         digits, divisors = read.texts, np.ones(len(read.texts))
@@ -303,7 +306,7 @@ class CellReader:
         raise CellError(cells.name, row_name(cells.index, row), problem, "time_zone")
 
 
-def _holds(cells: pd.Series, kind: type) -> Array:
+def _holds(cells: pd.Series, kind: Any) -> Array:
     """Mark the cells of one type."""
     if cells.dtype != object:
         return np.full(len(cells), kind is str and isinstance(cells.dtype, pd.StringDtype))

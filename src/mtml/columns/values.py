@@ -13,7 +13,8 @@ from mtml.compute.arrays import Array
 from mtml.core.tasks import is_missing
 
 LARGEST = 1e100  # squares of sums of such numbers still fit in a float
-NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "-", "?"}
+NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "?", "."}
+NO_VALUE |= {"-", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 DATE_TEXT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}.*)?")
 VECTOR = (list, tuple, np.ndarray)
 _FEW_CELLS = 32  # up to here, pandas costs more to call than Python does to run

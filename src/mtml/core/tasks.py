@@ -20,6 +20,7 @@ SHARED = -1  # the code of a task that was not seen at fit, and so gets the shar
 _LONGEST_PADDED = 64  # characters; NumPy pads every text in an array to the longest
 _FEW_ROWS = 64
 _WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
+_BOOLEANS = {"false": "0", "true": "1"}  # which Python holds equal
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00$")
 _INDEXES: dict[int, dict[Hashable, int]] = {}
 
@@ -81,15 +82,13 @@ def _unrounded(vector: Array, values: Any) -> Array:
 
 def name_key(value: Any) -> Hashable:
     """Return what a name has in common however it is typed: 1, 1.0, "1" and " 1.0" are one."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
     if isinstance(value, str | Real | np.bool_ | date):
         text = normalize("NFC", str(value).strip())
-        if isinstance(value, float | np.floating) and value.is_integer():
-            return str(int(value))
         if whole := _WHOLE.fullmatch(text):
             return whole[1]
-        return (
-            text.title() if text in ("true", "false", "TRUE", "FALSE") else _MIDNIGHT.sub("", text)
-        )
+        return _BOOLEANS.get(text.lower()) or _MIDNIGHT.sub("", text)
     return value if isinstance(value, Hashable) else repr(value)
 
 
