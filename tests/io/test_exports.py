@@ -163,7 +163,7 @@ def test_one_file_holds_every_tasks_transform(path):
 
 
 def test_names_that_read_the_same_are_refused(path):
-    model = mtml.Euclidean().fit(X, tasks=np.array([1, "1"], object)[tasks])
+    model = mtml.Euclidean().fit(X, tasks=np.array([(1, 2), "(1, 2)"], object)[tasks])
     with pytest.raises(ValueError, match="read the same"):
         mtml.export_transform(model, path)
 

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from mtml.columns.encoder import TableEncoder, columns_of, is_own_encoding
-from mtml.columns.rows import Rows
+from mtml.columns.rows import TableRows
 from mtml.columns.table import as_pandas, with_names
 from mtml.compute.arrays import Table
 from mtml.core.inputs import column_names, split_task_column, task_position
@@ -35,7 +35,7 @@ def without_tasks(X: Table, column: str | int | None, tasks: Any) -> tuple[Table
     return split_task_column(as_pandas(X), column)
 
 
-def kept_table(X: Table, column: str | int | None, rows: Rows) -> tuple[pd.DataFrame, Any]:
+def kept_table(X: Table, column: str | int | None, rows: TableRows) -> tuple[pd.DataFrame, Any]:
     """Undo `without_tasks`, for the rows that count."""
     if column is None:
         return rows.table, rows.tasks

@@ -26,7 +26,7 @@ from mtml.core.tasks import as_known, as_vector, codes_in, encode, is_one_task, 
 _NO_CLASS = (*sorted(GAP_WORDS), -99, -999, -9999, -99999)
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     """The rows that count, of all that were given. What was not given is None."""
 
     table: pd.DataFrame  # their cells, as they came
@@ -47,7 +47,7 @@ class Rows(NamedTuple):
 
 def read_training(
     encoder: TableEncoder, X: Table, y: Any, *, numbers: bool = False, **beside: Any
-) -> tuple[TableEncoder, Rows]:
+) -> tuple[TableEncoder, TableRows]:
     """Fit a copy of an encoder on the rows that count, and return it with them.
 
     X has no task column. `numbers` says whether y holds numbers or classes, and `beside` has any
@@ -75,7 +75,7 @@ def read_more(
     numbers: bool = False,
     classes: Array | None = None,
     **beside: Any,
-) -> Rows:
+) -> TableRows:
     """Read rows by a fitted encoder's rules. A label that is one of `classes` is spelled as it."""
     given = _Given(encoder, X, y, beside)
     given.choose_rows(numbers, target_of(encoder) or Column("y", "label"), classes)
@@ -84,7 +84,7 @@ def read_more(
     return given.rows(*read(encoder, X if whole else table))
 
 
-def with_notes(encoder: TableEncoder, rows: Rows) -> TableEncoder:
+def with_notes(encoder: TableEncoder, rows: TableRows) -> TableEncoder:
     """Return a fitted encoder that also says what was done with more rows."""
     if new := [note for note in rows.notes if note not in encoder.notes_]:
         encoder = copy(encoder)
@@ -169,7 +169,7 @@ class _Given:
         # The rows that were struck may alone have made them objects.
         return as_vector(values.tolist(), key, len(values)) if values.dtype == object else values
 
-    def rows(self, features: Array, gaps: Array) -> Rows:
+    def rows(self, features: Array, gaps: Array) -> TableRows:
         """Return the record, given the features of the rows that are left."""
         refuse_gaps(self.encoder, gaps, self.frame.index[self.usable])
         if self.encoder.missing == "drop" and (gappy := np.asarray(gaps.any(axis=1))).any():
@@ -184,7 +184,7 @@ class _Given:
         if (groups := self.kept("groups")) is not None:
             names, codes = encode(groups, "groups", len(groups))
             groups = hashed(names)[codes]
-        return Rows(
+        return TableRows(
             table=self.table(),
             features=features,
             gaps=gaps,
@@ -302,7 +302,7 @@ class _Given:
         return codes_of(self.encoder.missing_codes, self._name(key), is_feature=False)
 
 
-def _describe_ids(rows: Rows) -> list[str]:
+def _describe_ids(rows: TableRows) -> list[str]:
     if rows.ids is None or rows.groups is not None:
         return []
     owners = {"id": rows.ids, "task": 0 if rows.tasks is None else rows.tasks}

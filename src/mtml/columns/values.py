@@ -1,6 +1,5 @@
 """A column's cells as distinct texts, typed numbers or vectors, and the error for a bad one."""
 
-import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import time, timedelta
@@ -15,7 +14,6 @@ from mtml.core.tasks import is_missing
 LARGEST = 1e100  # squares of sums of such numbers still fit in a float
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "?", "."}
 NO_VALUE |= {"-", "–", "—", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
-DATE_TEXT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}.*)?")
 VECTOR = (list, tuple, np.ndarray)
 _FEW_CELLS = 32  # up to here, pandas costs more to call than Python does to run
 _REAL = ("floating", "integer", "mixed-integer-float", "boolean", "decimal")
@@ -116,18 +114,6 @@ def holds_numbers(cells: pd.Series) -> bool:
     if cells.dtype == object:
         return pd.api.types.infer_dtype(cells) in (*_REAL, "timedelta", "timedelta64", "time")
     return cells.dtype.kind in "biufm"
-
-
-def numbers(cells: pd.Series) -> Array:
-    """Read durations in seconds."""
-    return np.asarray(typed_numbers(cells))
-
-
-def parse_dates(texts: Sequence[str]) -> Array:
-    """Return the days since 1970 of ISO dates, and NaN for any other text."""
-    dates = [text if DATE_TEXT.fullmatch(text) else None for text in texts]
-    times = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce").tz_convert(None)
-    return (times.to_numpy() - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
 def parse_vector(text: str) -> Array | None:

@@ -14,7 +14,7 @@ from mtml.columns.checks.findings import report
 from mtml.columns.checks.table import check_rows
 from mtml.columns.encoded import encoded_table, has_tasks, is_raw, kept_table, without_tasks
 from mtml.columns.encoder import TableEncoder
-from mtml.columns.rows import read_more, read_training, with_notes
+from mtml.columns.rows import TableRows, read_more, read_training, with_notes
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import labels_are_shared
@@ -244,7 +244,9 @@ class NeighborSearch(RowSearch):
         self._check_ranges(rows.features, np.full(len(rows.features), SHARED))
         return X, rows.y, tasks, rows.ids, rows.positions
 
-    def _read_labelled(self, X: Table, y: Any, tasks: Any, **beside: Any) -> tuple[Any, Table, Any]:
+    def _read_labelled(
+        self, X: Table, y: Any, tasks: Any, **beside: Any
+    ) -> tuple[TableRows, Table, Any]:
         """Return the rows of a raw table that count, and the X and tasks that stand for them."""
         column = self.task_column if has_tasks(self.encoder_, X, self.task_column) else None
         table, owners = without_tasks(X, column, tasks)

@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from mtml.columns.checks.findings import Finding, report
 from mtml.columns.checks.table import check_rows
 from mtml.columns.encoder import TableEncoder, feature_layout, inputs, without_unused_levels
-from mtml.columns.rows import Rows as Labelled
-from mtml.columns.rows import hashed
+from mtml.columns.rows import TableRows, hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
 from mtml.compute.partitions import is_partitioned, map_partitions
@@ -462,7 +461,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         )
         return replace(empty, X=X, codes=tasks, positions=positions, ids=ids, y=y, extras=extras)
 
-    def _extras(self, given: Labelled, codes: Array) -> dict[str, Array]:
+    def _extras(self, given: TableRows, codes: Array) -> dict[str, Array]:
         """Return rows' gaps, weights and any groups. With no weight, a row is a typical one."""
         scale = 1 if given.scale is None else given.scale / self._weight_scale
         extras = {"gaps": given.gaps, "weight": scale * given.weights * self._task_weights[codes]}
@@ -509,7 +508,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
 
     # Updating.
 
-    def _add(self, given: Labelled, codes: Array, replace: str | bool = False) -> None:
+    def _add(self, given: TableRows, codes: Array, replace: str | bool = False) -> None:
         held, ids = self._model.rows, given.ids
         if given.groups is not None and "group" not in held.extras:
             raise ValueError("Got groups=, but the model was fitted without them. Refit it.")

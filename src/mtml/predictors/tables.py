@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from mtml.columns.checks.findings import report
 from mtml.columns.checks.ranges import check_targets
 from mtml.columns.encoder import TableEncoder, read, refuse_gaps, with_stated
-from mtml.columns.rows import Rows, read_more, read_training, with_notes
+from mtml.columns.rows import TableRows, read_more, read_training, with_notes
 from mtml.columns.table import as_pandas, is_numeric_array, with_names
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned
@@ -34,7 +34,7 @@ class TableSearch(RowSearch):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _read_training(self, X: Table, y: Any, tasks: Any, **beside: Any) -> Rows:
+    def _read_training(self, X: Table, y: Any, tasks: Any, **beside: Any) -> TableRows:
         """Fit the encoder, and return the rows that count."""
         table, tasks = self._table(X, tasks, reset=True)
         self._require_targets(y)
@@ -46,13 +46,15 @@ class TableSearch(RowSearch):
             raise ValueError("Only 1 sample has a target; at least two rows are needed.")
         return rows
 
-    def _read_labelled(self, table: Table, y: Any, **beside: Any) -> Rows:
+    def _read_labelled(self, table: Table, y: Any, **beside: Any) -> TableRows:
         """Return those of more rows that count, read by the rules of the fit."""
         self._require_targets(y)
         numbers, classes = is_regressor(self), self._index.rows.classes
         return read_more(self.encoder_, table, y, numbers=numbers, classes=classes, **beside)
 
-    def _read_with_tasks(self, X: Table, y: Any, tasks: Any, **beside: Any) -> tuple[Rows, Any]:
+    def _read_with_tasks(
+        self, X: Table, y: Any, tasks: Any, **beside: Any
+    ) -> tuple[TableRows, Any]:
         """Return what `_read_labelled` does, and those rows' tasks, or the one task of them all."""
         table, tasks = self._rows(X, tasks)
         if tasks is None or is_one_task(tasks, self.tasks_):
@@ -60,7 +62,7 @@ class TableSearch(RowSearch):
         rows = self._read_labelled(table, y, tasks=tasks, **beside)
         return rows, rows.tasks
 
-    def _note_added(self, rows: Rows, codes: Array) -> None:
+    def _note_added(self, rows: TableRows, codes: Array) -> None:
         """Note what was done with rows that are to be added, and warn if they are out of range."""
         self.encoder_, index = with_notes(self.encoder_, rows), self._index
         self._check_ranges(rows.features, np.where(codes < len(self.tasks_), codes, SHARED))
@@ -68,7 +70,7 @@ class TableSearch(RowSearch):
         if is_regressor(self) and not (index.isolated and len(self.tasks_) > 1):
             report(check_targets(rows.y, index.rows.y))
 
-    def _read_scored(self, X: Table, y: Any, tasks: Any, weights: Any) -> tuple[Rows, Array]:
+    def _read_scored(self, X: Table, y: Any, tasks: Any, weights: Any) -> tuple[TableRows, Array]:
         """Return the rows that can be scored, and what is predicted for them."""
         X, y, tasks, weights = map(_computed, (X, y, tasks, weights))
         rows, owners = self._read_with_tasks(X, y, tasks, sample_weight=weights)

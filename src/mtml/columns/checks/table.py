@@ -13,7 +13,7 @@ from mtml.columns.checks.units import find_rescaled
 from mtml.columns.codes import find_suspects, is_code
 from mtml.columns.encoder import TableEncoder, feature_layout, inputs, target_of
 from mtml.columns.reader import GAP_WORDS
-from mtml.columns.rows import Rows
+from mtml.columns.rows import TableRows
 from mtml.columns.spellings import look_alikes
 from mtml.columns.targets import is_measurement
 from mtml.compute.arrays import Array, rows_by_code
@@ -53,7 +53,7 @@ class _Cells(NamedTuple):
         return values
 
 
-def check_rows(encoder: TableEncoder, given: Rows) -> list[Finding]:
+def check_rows(encoder: TableEncoder, given: TableRows) -> list[Finding]:
     """Return the findings on the rows that `read_training` gave with this encoder."""
     tasks = np.zeros(len(given.features), int) if given.tasks is None else given.tasks
     codes, names = pd.factorize(tasks)
