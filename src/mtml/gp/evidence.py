@@ -152,6 +152,6 @@ def maximize(kernel: Kernel, blocks: Sequence[Block], steps: int) -> Kernel:
         if out_of_time():
             raise StopIteration
 
-    options = {"maxiter": steps, "maxfun": steps + 3, "ftol": 1e-6}
+    options = {"maxiter": steps, "maxfun": steps + 3, "maxls": 4, "ftol": 1e-6}
     found = minimize(objective, start, jac=True, method="L-BFGS-B", callback=watch, options=options)
     return kernel._replace(values=evidence.values(found.x))

@@ -16,9 +16,10 @@ from mtml.predictors.targets import Target, Verdicts
 
 # The weights of the calibration features: where they start, and how hard they are held.
 _START = np.array([3.0, 0.0, 0.0, 0.0, 0.0])
-_PENALTY = np.array([1e-3, 0.3, 0.1, 0.3, 1.0])
+_PENALTY = np.array([0.06, 0.1, 0.3, 1.0, 2.0])
 _SOFTNESS = 0.05
 _DOUBT = 1e-6  # the probability that is spread evenly over a task's classes
+_DOUBTFUL_CASES = 5
 _CALIBRATION_ENTRIES = 2**19
 
 
@@ -194,4 +195,6 @@ def _fit_odds(guesses: list[Guesses]) -> Array:
     # that. Where they do not, it could only pick the class that the held-out row left a row short.
     blind = -sum(part.weights @ np.log((part.frequencies * part.truth).sum(1)) for part in guesses)
     skill = 1 - best(0).fun / (blind + 1e-9)
-    return best(-np.clip(2 * skill, 0, 1)).x
+    # Few cases leave the weights in doubt, and averaging over that doubt flattens the odds.
+    size = sum(len(part.weights) for part in guesses)
+    return best(-np.clip(2 * skill, 0, 1)).x * max(size, 1) / (size + _DOUBTFUL_CASES)
