@@ -88,6 +88,8 @@ def test_a_row_of_totals_is_no_task(call, table):
     pd.concat([table.assign(site=9), pd.DataFrame([total])]).to_csv("new.csv", index=False)
     call("add-task m.mtml new.csv -o more.mtml")
     assert mtml.load("more.mtml").tasks_.tolist() == [0, 1, 2, 9]
+    call("predict more.mtml new.csv -o out.csv")
+    assert pd.read_csv("out.csv").prediction.isna().tolist() == [False] * 90 + [True]
 
 
 def test_a_neighbour_classifier_reports_a_neglected_class(call, table):

@@ -25,6 +25,10 @@ def test_the_usual_commands_come_first():
     assert max(map(len, others)) <= 5
 
 
+def test_help_shows_no_python_types():
+    assert "list[" not in CliRunner().invoke(app, ["fit", "--help"]).output
+
+
 def test_fit_leads_with_three_flags():
     found = panels("fit")
     assert found["Options"] == ["--label", "--task", "--output", "--help"]

@@ -72,7 +72,7 @@ def test_add_task_accounts_for_every_task_and_row(table, capsys):
     table.loc[[61, *range(90, 120)], "class"] = None
     table[60:].to_csv("new.csv", index=False)
     with pytest.raises(ValueError, match="row 3, column 'class'"):
-        run_here("add-task a.mtml new.csv -o b.mtml")
+        run_here("add-task a.mtml new.csv --missing error -o b.mtml")
     run_here("add-task a.mtml new.csv --missing drop -o b.mtml")
     assert "'site 3' has no labels" in capsys.readouterr().err
     assert mtml.load("b.mtml").tasks_.tolist() == [f"site {i}" for i in range(4)]

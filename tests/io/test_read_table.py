@@ -73,6 +73,8 @@ FORMS = {
     "margin": each_line(CLEAN, lambda line: f",{line}"),
     "spaces": CLEAN.replace(",", " , "),
     "units": HEADER + "kg,years,,\n" + BODY,
+    "no units": HEADER + "-,-,,\n" + BODY,
+    "fenced": f"```csv\n{CLEAN}```\n",
     "wording": HEADER + "Body mass,Age at entry,Clinic,Outcome\n" + BODY,
     "survey": HEADER + "How heavy?,How old?,Where?,How are you?\n" + CODES + BODY,
 }

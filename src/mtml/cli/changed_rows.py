@@ -11,8 +11,6 @@ import mtml
 from mtml.cli.flags import Reading
 from mtml.cli.new_rows import NewRows, find_layout, list_tasks, read_new_rows
 from mtml.cli.tables import has_tasks, list_named, read_data, read_tasks
-from mtml.cli.terminal import say
-from mtml.columns.totals import find_totals
 from mtml.compute.arrays import Array
 from mtml.core.tasks import as_known, codes_in, encode, name_key
 from mtml.core.text import quote
@@ -36,10 +34,6 @@ def read_additions(
             raise ValueError(
                 f"{rows.table.source} has the tasks {quote(written)}, so leave --name out."
             )
-    totals = find_totals(rows.table.frame)[rows.positions]
-    if totals.any() and getattr(getattr(model, "encoder_", None), "drop_totals", False):
-        say(f"Left out the totals in row {quote(rows.X.index[totals])}.")  # or they would be a task
-        rows = rows.take(~totals)
     if not columns_are_tasks:
         return rows, rows.column(next(iter(labels or layout.labels), None))
     if task:

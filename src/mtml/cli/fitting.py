@@ -48,6 +48,7 @@ def fit(
     from mtml.cli.side_tables import read_constraints, read_fit_descriptors
     from mtml.cli.summaries import summarize
     from mtml.cli.tables import parse_settings
+    from mtml.cli.training_rows import read_training_rows
     from mtml.cli.wording import say_notes
 
     check_outputs([output], [*data, pairs, triplets, descriptors])
@@ -59,7 +60,7 @@ def fit(
         raise ValueError("Only --method bayes learns from labels and constraints together.")
     automatic = not (method or pairs or triplets)
     encoding, options = parse_settings(reading.settings, n_components=rank, time_budget=time_budget)
-    rows = _read(data, columns, reading, encoding, target, automatic)
+    rows = read_training_rows(data, columns, reading, encoding, _choose_target(target, automatic))
     constraints = read_constraints(rows, pairs, triplets)
     beside = {"tasks": rows.tasks_beside, "ids": rows.ids}
     if descriptors is not None:
@@ -126,6 +127,7 @@ def compare(
     """
     from mtml.cli.models import make_automatic, make_neighbors
     from mtml.cli.tables import parse_settings
+    from mtml.cli.training_rows import read_training_rows
     from mtml.core.estimator import last_step
 
     check_outputs([output, report], data)
@@ -133,7 +135,7 @@ def compare(
         raise ValueError("compare needs --label, the column to predict.")
     automatic = not (method or neighbors or "@" in scoring)
     encoding, options = parse_settings(reading.settings, n_neighbors=neighbors)
-    rows = _read(data, columns, reading, encoding, target, automatic)
+    rows = read_training_rows(data, columns, reading, encoding, _choose_target(target, automatic))
     if rows.tasks is None:
         raise ValueError(
             "compare needs --task, several files or sheets, or several --label columns."
@@ -198,6 +200,7 @@ def theory(
     from mtml.cli.models import make_learner
     from mtml.cli.side_tables import read_constraints
     from mtml.cli.tables import parse_settings
+    from mtml.cli.training_rows import read_training_rows
     from mtml.cli.wording import say_notes
     from mtml.columns.rows import read_training
 
@@ -205,7 +208,7 @@ def theory(
     if bool(columns.labels) == bool(pairs or triplets):
         raise ValueError("theory needs either --label, or --pairs or --triplets.")
     encoding, options = parse_settings(reading.settings)
-    rows = _read(data, flags.Columns(**vars(columns)), reading, encoding, None, automatic=False)
+    rows = read_training_rows(data, flags.Columns(**vars(columns)), reading, encoding, "classes")
     if rows.labels.shape[1] > 1:
         raise ValueError("The theory needs each task to have its own rows, so give one --label.")
     if rows.tasks is None:
@@ -231,22 +234,11 @@ def theory(
     show(str(report), asdict(report), as_json, output)
 
 
-def _read(
-    data: list[Path],
-    columns: flags.Columns,
-    reading: flags.Reading,
-    encoding: dict[str, Any],
-    target: str | None,
-    automatic: bool,
-) -> "TrainingRows":
-    """Read a table. Only the automatic models take numbers as labels, or empty cells unasked."""
-    from mtml.cli.training_rows import read_training_rows
-
-    if automatic:
-        return read_training_rows(data, columns, reading, encoding, target, "fill")
-    if target == "number":
+def _choose_target(target: str | None, automatic: bool) -> str | None:
+    """Return what the label is to be taken as. Only the automatic models predict numbers."""
+    if target == "number" and not automatic:
         raise ValueError("--target number needs the automatic model, which has no --method or -k.")
-    return read_training_rows(data, columns, reading, encoding, "classes", "error")
+    return target if automatic else "classes"
 
 
 def _fit_with_constraints(

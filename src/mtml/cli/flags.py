@@ -106,8 +106,8 @@ class Reading:
         Missing | None,
         option(
             "--missing",
-            "On a missing or non-numeric cell: stop, drop its row, or use the median. By default "
-            "the automatic models accept empty cells, and the others stop.",
+            "On an empty or unreadable cell: stop, drop its row, or use the median. By default an "
+            "empty cell is filled, and an unreadable one stops the command.",
             None,
         ),
     ] = None
@@ -115,7 +115,7 @@ class Reading:
         list[str] | None,
         option(
             "--missing-code",
-            "A value that stands for an empty cell, such as -9999: in every feature, or in one "
+            "A value that stands for an empty cell, such as 0: in every feature, or in one "
             "column. Repeat it for more. A fitted model remembers them.",
             "[COLUMN=]VALUE",
         ),

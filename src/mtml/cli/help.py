@@ -37,6 +37,8 @@ def arrange(command: Any, context: Any, first: Collection[str]) -> None:
     for parameter in command.get_params(context):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
+        elif parameter.param_type_name == "argument":
+            parameter.display_type = lambda ctx: ""  # or typer shows a Python type beside its name
         elif parameter.metavar is None:
             parameter.metavar = _value_name(declared[parameter.name].annotation)
         parameter.min = parameter.max = None  # a value out of range is told its limits anyway

@@ -21,6 +21,7 @@ from mtml.cli.tables import (
 )
 from mtml.cli.terminal import say
 from mtml.columns.encoder import inputs
+from mtml.columns.totals import find_totals
 from mtml.compute.arrays import Array
 from mtml.core.estimator import last_step
 from mtml.core.options import set_everywhere
@@ -244,6 +245,9 @@ def _apply_reading(model: Any, rows: NewRows, layout: Layout, reading: Reading) 
     reader = encoder or make_number_reader(rows.X, "number", options).fit(rows.X)
     reader.set_params(**({"recoded": "missing"} if lenient else {}) | options)
 
+    if reader.drop_totals and (totals := find_totals(rows.table.frame)).any():
+        say(f"Left out the totals in row {quote(rows.X.index[totals])}.")
+        rows = rows.take(~totals)
     gaps, keys = reader.find_gaps(rows.X), pd.Index(inputs(reader))
     for key in keys[gaps.all(axis=0)] if reading.missing == "fill" else ():
         if key not in reader.levels_ and rows.X[key].nunique() > 1:

@@ -53,9 +53,8 @@ def read_training_rows(
     reading: Reading,
     settings: dict[str, Any],
     target: str | None,
-    missing: str,
 ) -> TrainingRows:
-    """Read a training table. `settings` are the encoder's, and `missing` is its default."""
+    """Read a training table. `settings` are options for its encoder."""
     labels = columns.labels or []
     lists = labels, columns.task, columns.ids, columns.ignored, columns.one_hot, columns.features
     files_are_tasks = not columns.task and len(labels) == 1 and "," not in labels[0]
@@ -69,8 +68,7 @@ def read_training_rows(
     if not isinstance(stated := settings.get("columns", {}), dict):
         raise ValueError(f'--set columns takes JSON, such as {{"zip": "id"}}; got {stated!r}.')
     options = make_encoder_options(reading, frame.columns, settings.get("missing_codes"))
-    encoder = mtml.TableEncoder(missing=missing)
-    encoder.set_params(**settings | options | {"columns": roles | stated})
+    encoder = mtml.TableEncoder(**settings | options | {"columns": roles | stated})
 
     tasks = as_integers(read_tasks(table, task_names)) if task_names else None
     X = frame if tasks is None else frame.assign(**{tasks.name: tasks})

@@ -53,7 +53,7 @@ def add_rows(
             raise ValueError("This model's tasks are label columns. Say which with --name.")
         rows, y = read_additions(model, data, reading, name, [label] if label else [])
         if y is None and mtml.describe(model)["target"]:
-            raise ValueError("The rows need labels. Name their column with --label.")
+            raise ValueError(f"{rows.table.source} has no labels. Name their column with --label.")
         ids = name_rows(model, rows, id_column or layout.id)
         guessed = layout.id and not id_column and layout.id not in (model.encoder_.columns or ())
         if guessed and replace is None and any(held := find_held(model, ids, rows.tasks)):
@@ -66,7 +66,7 @@ def add_rows(
         new = set(model.rows_.positions)
         say(f"Added {len(new - old):,} row(s), replacing {len(old - new):,} of the same id.")
         if n_left := len(X) - len(new - old):
-            say(f"Left out {n_left:,} row(s) with no label.")
+            say(f"Left out {n_left:,} incomplete row(s).")
 
 
 def add_task(

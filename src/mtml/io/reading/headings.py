@@ -44,6 +44,8 @@ class Descriptions:
         """Say whether a row has units or wording over numbers, and nothing that records have."""
         if self._has_value(cells):
             return False
+        if len(self.named) > 1 and not "".join(cells).strip("-–—="):  # no units, or a rule
+            return True
         records = [row for row in self.body if self._has_value(row)]
         over_numbers = []
         for index in self.named:

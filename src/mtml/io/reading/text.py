@@ -22,6 +22,7 @@ _HEAD_START = {"Windows-1252": 0.002}  # of confidence
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _LONGEST_CELL = 2**31 - 1  # the most that csv accepts on every platform
 _STATED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_FENCE = re.compile(r"```\w*\s*")  # round a table that was pasted from Markdown
 _LONG_TEXT = re.compile(r'[^,;\t|"\r\n]{40,}')
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r"(?!(NA|NaN|Inf|TRUE|FALSE)$)[^\W\d]", re.IGNORECASE)  # R leaves those bare
@@ -140,4 +141,5 @@ def _parse(lines: Iterable[str], source: str, delimiter: str, like_r: bool) -> I
         if "'" in text:
             cells = [_GUARD.sub("", cell) for cell in cells]
         written.clear()
-        yield number, cells
+        if not _FENCE.fullmatch(text):
+            yield number, cells
