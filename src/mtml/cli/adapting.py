@@ -140,7 +140,7 @@ def _read_vectors(
     table: "FileTable", name: str, reading: flags.Reading
 ) -> tuple["Array", list[str]]:
     """Return the vectors in a column, or else in NAME0, NAME1 and so on; and those columns."""
-    from mtml.cli.tables import make_encoder_options, make_number_reader
+    from mtml.cli.tables import make_encoder_options, make_number_reader, parse_settings
     from mtml.core.text import quote
     from mtml.io.reading.files import find_columns
 
@@ -154,9 +154,8 @@ def _read_vectors(
             f"{table.source} has no vectors named {name!r}. It has {quote(stems, 12)}."
         )
     cells = table.frame[[whole] if whole else [column for _, column in numbered]]
-    reader = make_number_reader(
-        cells, "vector" if whole else "number", make_encoder_options(reading, ())
-    )
+    options = parse_settings(reading.settings)[0] | make_encoder_options(reading, ())
+    reader = make_number_reader(cells, "vector" if whole else "number", options)
     return reader.fit_transform(cells), list(cells.columns)
 
 

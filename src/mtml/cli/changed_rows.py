@@ -10,7 +10,7 @@ import pandas as pd
 import mtml
 from mtml.cli.flags import Reading
 from mtml.cli.new_rows import NewRows, find_layout, list_tasks, read_new_rows
-from mtml.cli.tables import has_tasks, list_named, read_data, read_tasks
+from mtml.cli.tables import empty_coded_labels, has_tasks, list_named, read_data, read_tasks
 from mtml.compute.arrays import Array
 from mtml.core.tasks import as_known, codes_in, encode, name_key
 from mtml.core.text import quote
@@ -37,9 +37,9 @@ def read_additions(
     if not columns_are_tasks:
         return rows, rows.column(next(iter(labels or layout.labels), None))
     if task:
-        return _stack(rows, {task: require_columns(rows.table, labels or [task])[0]})
+        return _stack(model, rows, {task: require_columns(rows.table, labels or [task])[0]})
     names = labels or [name for name in list_tasks(model) if rows.column(name) is not None]
-    return _stack(rows, {name: name for name in names})
+    return _stack(model, rows, {name: name for name in names})
 
 
 def split_tasks(tasks: pd.Series) -> Iterator[tuple[Any, Array]]:
@@ -119,10 +119,10 @@ def _read_ids(
     ]
 
 
-def _stack(rows: NewRows, columns: dict[str, str]) -> tuple[NewRows, pd.Series]:
+def _stack(model: Any, rows: NewRows, columns: dict[str, str]) -> tuple[NewRows, pd.Series]:
     """Return a row for each filled cell of some label columns, each of which is a task's."""
     cells = {task: rows.column(name) for task, name in columns.items()}
-    labels = pd.DataFrame(cells, rows.X.index)
+    labels = empty_coded_labels(pd.DataFrame(cells, rows.X.index), model.encoder_)
     if not labels.notna().any(axis=None):
         raise ValueError(f"{rows.table.source} has no label for any of the tasks.")
     _, y, tasks, sources = mtml.stack_labels(rows.X, labels)

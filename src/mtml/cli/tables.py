@@ -12,6 +12,7 @@ import mtml
 from mtml.cli.flags import Reading
 from mtml.cli.terminal import say
 from mtml.cli.wording import say_notes
+from mtml.columns.codes import codes_of, with_cells_emptied
 from mtml.core.tasks import is_missing, name_key
 from mtml.core.text import quote
 from mtml.io.reading.files import JOINT, find_columns, read_files, require_columns
@@ -111,6 +112,14 @@ def make_encoder_options(
         options["missing"] = str(reading.missing)
         options["invalid"] = "error" if reading.missing == "error" else "missing"
     return {name: value for name, value in options.items() if value is not None}
+
+
+def empty_coded_labels(labels: pd.DataFrame, encoder: mtml.TableEncoder | None) -> pd.DataFrame:
+    """Apply each label column's own missing codes, which stacking would part it from."""
+    codes = None if encoder is None else encoder.missing_codes
+    return labels.apply(
+        lambda it: with_cells_emptied(it, codes_of(codes, it.name, is_feature=False))
+    )
 
 
 def make_number_reader(

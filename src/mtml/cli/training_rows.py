@@ -11,9 +11,15 @@ from sklearn.base import clone
 
 import mtml
 from mtml.cli.flags import Columns, Reading
-from mtml.cli.tables import find_listed, list_named, make_encoder_options, read_data, read_tasks
+from mtml.cli.tables import (
+    empty_coded_labels,
+    find_listed,
+    list_named,
+    make_encoder_options,
+    read_data,
+    read_tasks,
+)
 from mtml.cli.terminal import say
-from mtml.columns.codes import codes_of, with_cells_emptied
 from mtml.columns.targets import as_integers, is_measurement
 from mtml.columns.totals import find_totals
 from mtml.core.text import quote
@@ -153,11 +159,7 @@ def _stack_labels(rows: TrainingRows, totals: Any) -> TrainingRows:
     if rows.encoder.drop_totals and totals.any():  # once stacked, it would no longer add up
         say(f"Left out the totals in row {quote(labels.index[totals])}.")
         labels = labels.mask(np.broadcast_to(totals[:, None], labels.shape))
-    codes = rows.encoder.missing_codes  # which are known by their columns' names
-    labels = labels.apply(
-        lambda it: with_cells_emptied(it, codes_of(codes, it.name, is_feature=False))
-    )
-    X, y, tasks, sources = mtml.stack_labels(rows.X, labels)
+    X, y, tasks, sources = mtml.stack_labels(rows.X, empty_coded_labels(labels, rows.encoder))
     X = X.set_axis(X.index.astype(str) + " for " + pd.Index(tasks))  # as messages name a row
 
     def repeat(cells: pd.Series | None) -> pd.Series:
