@@ -81,9 +81,17 @@ def _make_tables(seed: int) -> tuple["pd.DataFrame", "pd.DataFrame"]:
 
     table = mtml.datasets.make_patients(n_per_clinic=_PER_CLINIC, random_state=seed)
     new = {
-        _ID: "new", _TASK: "Hill", "age": 68, "sex": "female", "smoker": "current",
-        "blood_pressure": 146, "glucose": 7.0, "cholesterol": None, "pulse": 71, "weight": 68.5,
-    }  # fmt: skip
+        _ID: "new",
+        _TASK: "Hill",
+        "age": 68,
+        "sex": "female",
+        "smoker": "current",
+        "blood_pressure": 146,
+        "glucose": 7.0,
+        "cholesterol": None,
+        "pulse": 71,
+        "weight": 68.5,
+    }
     return table, pd.DataFrame([new])
 
 

@@ -50,7 +50,7 @@ def _finding(value: Any) -> Any:
 def _cell(value: Any) -> Any:
     if not isinstance(value, list):
         return value
-    return ", ".join([*(f"{v:z.4g}" for v in value[:4]), *["..."] * (len(value) > 4)])
+    return ", ".join(f"{v:z.4g}" for v in value[:4]) + (", ..." if value[4:] else "")
 
 
 def _automatic(content: dict[str, Any], notes: bool) -> list[str]:

@@ -74,7 +74,7 @@ def read_training_rows(
     if not isinstance(stated := settings.get("columns", {}), dict):
         raise ValueError(f'--set columns takes JSON, such as {{"zip": "id"}}; got {stated!r}.')
     options = make_encoder_options(reading, frame.columns, settings.get("missing_codes"))
-    encoder = mtml.TableEncoder(**settings | options | {"columns": roles | stated})
+    encoder = mtml.TableEncoder().set_params(**settings | options | {"columns": roles | stated})
 
     tasks = as_integers(read_tasks(table, task_names)) if task_names else None
     X = frame if tasks is None else frame.assign(**{tasks.name: tasks})

@@ -18,9 +18,16 @@ _COMMON = {
     "_sklearn_output_config": "output",
 }
 _BELIEF = (
-    "projection", "prior", "descriptor_scale", "asked", "task_weights", "informative", "runs",
-    "posterior", "calibration",
-)  # fmt: skip
+    "projection",
+    "prior",
+    "descriptor_scale",
+    "asked",
+    "task_weights",
+    "informative",
+    "runs",
+    "posterior",
+    "calibration",
+)
 # The fields that records have gained since, as format 1 implied them.
 _GAINED: dict[str, dict[str, Any]] = {
     "Chain": {"dated": True},
@@ -79,13 +86,25 @@ def _search(old: dict[str, Any], borrow: Any, arrays: dict[str, Array]) -> dict[
         places = np.arange(len(later)) - np.searchsorted(later, later)
         ids = new_array(np.append(names, places.astype(str)), arrays)
     index = record(
-        "NeighborIndex", X=old["_rows"], tasks=old["tasks_"], codes=old["_codes"],
+        "NeighborIndex",
+        X=old["_rows"],
+        tasks=old["tasks_"],
+        codes=old["_codes"],
         n_first=int(arrays[old["_horizons"]["array"]][0]),
-        n_neighbors=old["n_neighbors_"], borrows=old["borrows_"],
-        labels_agree=old["_labels_agree"], classes=old.get("classes_"), labels=old.get("_labels"),
-        ids=ids, metrics=old.get("_row_metrics"), values=None, positions=None, n_given=0,
-        n_fitted=-1, isolated=not borrow, lends_classes=False,
-    )  # fmt: skip
+        n_neighbors=old["n_neighbors_"],
+        borrows=old["borrows_"],
+        labels_agree=old["_labels_agree"],
+        classes=old.get("classes_"),
+        labels=old.get("_labels"),
+        ids=ids,
+        metrics=old.get("_row_metrics"),
+        values=None,
+        positions=None,
+        n_given=0,
+        n_fitted=-1,
+        isolated=not borrow,
+        lends_classes=False,
+    )
     return {
         "metric": old["metric_"],
         "encoder": layout and _encoder(layout, arrays),
