@@ -66,6 +66,15 @@ def test_local_dates_give_the_clean_answers(run, table):
     np.testing.assert_allclose(answers(run, "--dates", "day-first").probability, expected[:1])
 
 
+def test_a_model_with_no_encoder_takes_written_numbers(run, table):
+    model = mtml.MultitaskKNeighborsClassifier(mtml.Euclidean(), n_neighbors=3)
+    mtml.save(model.fit(table[["dose"]], table.state), "a.mtml")
+    table.assign(dose=table.dose.mask(table.index == 0)).to_csv("t.csv", sep=";", decimal=",")
+    assert "row 2, column 'dose'" in run("predict", "a.mtml", "t.csv", status=1).stderr
+    found = answers(run, "--missing", "drop").prediction.fillna("").tolist()
+    assert found == ["", *model.predict(table[["dose"]][1:])]
+
+
 def test_a_model_without_names_takes_the_matrix_of_an_npz_file(run, table):
     X = np.random.default_rng(0).normal(size=(40, 3))
     model = mtml.MultitaskKNeighborsClassifier(mtml.MultitaskLDA(), n_neighbors=3)

@@ -232,7 +232,7 @@ def _match_columns(table: FileTable, layout: Layout, tasks: list[str]) -> dict[H
 
 def _apply_reading(model: Any, rows: NewRows, layout: Layout, reading: Reading) -> NewRows:
     """Give the model's encoder what the flags state, and leave out the rows that they say to."""
-    encoder, lenient = getattr(model, "encoder_", None), reading.missing in ("drop", "fill")
+    encoder = getattr(model, "encoder_", None)
     options, others = parse_settings(reading.settings)
     if others:
         raise ValueError(
@@ -240,33 +240,44 @@ def _apply_reading(model: Any, rows: NewRows, layout: Layout, reading: Reading) 
         )
     names = [*layout.features, *layout.labels, *filter(None, [layout.task])]
     options |= make_encoder_options(reading, names, getattr(encoder, "missing_codes", None))
-    if encoder is None and reading.missing == "fill":
-        raise ValueError("--missing fill needs a model from `mtml fit`, which stores the medians.")
-    reader = encoder or make_number_reader(rows.X, "number", options).fit(rows.X)
-    reader.set_params(**({"recoded": "missing"} if lenient else {}) | options)
+    if reading.missing in ("drop", "fill"):
+        options.setdefault("recoded", "missing")
+        if model.handle_unknown != "shared":
+            rows = _leave_out(rows, rows.tasks.isna().to_numpy(), "with no task")
+    if encoder is None:
+        return _read_as_numbers(rows, options, reading.missing)
 
-    if reader.drop_totals and (totals := find_totals(rows.table.frame)).any():
-        say(f"Left out the totals in row {quote(rows.X.index[totals])}.")
-        rows = rows.take(~totals)
-    gaps, keys = reader.find_gaps(rows.X), pd.Index(inputs(reader))
+    if encoder.set_params(**options).drop_totals:
+        rows = _leave_out(rows, find_totals(rows.table.frame)[rows.positions], "of totals")
+    gaps, keys = encoder.find_gaps(rows.X), pd.Index(inputs(encoder))
+    if reading.missing == "drop":
+        return _leave_out(rows, gaps.any(axis=1), "with an empty cell")
     for key in keys[gaps.all(axis=0)] if reading.missing == "fill" else ():
-        if key not in reader.levels_ and rows.X[key].nunique() > 1:
+        if key not in encoder.levels_ and rows.X[key].nunique() > 1:
             raise ValueError(
                 f"No cell of column {rows.used[key]!r} can be read, so it is not filled. Check how "
                 "they are written."
             )
-    usable = ~gaps.any(axis=1) if reading.missing == "drop" else np.ones(len(gaps), bool)
-    if lenient and model.handle_unknown != "shared":
-        usable &= rows.tasks.notna().to_numpy()
-    if not usable.any():
-        raise ValueError(f"Every row of {rows.table.source} has an empty cell.")
-    if not usable.all():
-        say(f"Left out {(~usable).sum():,} incomplete row(s): {quote(rows.X.index[~usable])}.")
-        rows = rows.take(usable)
-    if encoder is None:
-        numbers = reader.set_params(missing="error").transform(rows.X)
-        return rows._replace(X=pd.DataFrame(numbers, rows.X.index, rows.X.columns))
-    if encoder.missing != "error" and (counts := gaps[usable].sum(axis=0)).any():
-        where = quote(rows.used[key] for key in keys[counts > 0])
-        say(f"{counts.sum():,} cell(s) are empty, or hold what the fit never saw, in {where}.")
+    if encoder.missing != "error" and gaps.any():
+        where = quote(rows.used[key] for key in keys[gaps.any(axis=0)])
+        say(f"{gaps.sum():,} cell(s) are empty, or hold what the fit never saw, in {where}.")
     return rows
+
+
+def _read_as_numbers(rows: NewRows, options: dict[str, Any], missing: str | None) -> NewRows:
+    """Turn cells into numbers, for a model that has no encoder."""
+    if missing == "fill":
+        raise ValueError("--missing fill needs a model from `mtml fit`, which stores the medians.")
+    reader = make_number_reader(rows.X, "number", options | {"missing": "error"}).fit(rows.X)
+    if missing == "drop":
+        rows = _leave_out(rows, reader.find_gaps(rows.X).any(axis=1), "with an empty cell")
+    return rows._replace(X=pd.DataFrame(reader.transform(rows.X), rows.X.index, rows.X.columns))
+
+
+def _leave_out(rows: NewRows, marked: Any, which: str) -> NewRows:
+    if not marked.any():
+        return rows
+    if marked.all():
+        raise ValueError(f"{rows.table.source} has only rows {which}.")
+    say(f"Left out {marked.sum():,} row(s) {which}: {quote(rows.X.index[marked])}.")
+    return rows.take(~marked)
