@@ -196,3 +196,21 @@ def test_a_bayesian_metric_keeps_no_copy_of_a_removed_row(replaced, tmp_path):
         model.remove_rows([0])
     assert row not in stored()
     assert_array_equal(model.metric_.get_components(0), before)
+
+
+@both
+def test_an_added_task_borrows_again_once_the_lenders_return(kind):
+    X, y, tasks = draw(kind)
+    model = kind().fit(X[:60], y[:60], tasks=tasks[:60]).add_task(X[60:68], y[60:68], task=2)
+    answers(model.remove_rows(range(60)), X, tasks=2)
+    model.add_rows(X[:60], y[:60], tasks=tasks[:60])
+    assert_allclose(answers(model, X, tasks=2), answers(solved_afresh(model), X, tasks=2))
+
+
+@both
+def test_copies_come_and_go_without_changing_an_answer(kind):
+    X, y, tasks = draw(kind)
+    model = kind().fit(X, y, tasks=tasks)
+    before = answers(model, X, tasks=tasks)
+    assert_allclose(answers(model.add_rows(X, y, tasks=tasks), X, tasks=tasks), before, atol=1e-6)
+    assert_allclose(answers(model.remove_rows(range(90)), X, tasks=tasks), before, atol=1e-6)

@@ -219,7 +219,9 @@ def _predict(
             unknown = "(unknown)"
         doubted = answers["confidence"] < least
         answers.loc[doubted, "prediction"] = unknown
-        say(f"{doubted.sum():,} row(s) have a confidence below {least:.3g}, and get no prediction.")
+        say(
+            f"{doubted.sum():,} row(s) have a confidence below {least:.3g}, so the answer is unknown."
+        )
     return answers
 
 

@@ -49,6 +49,7 @@ def explain(
             scales = model.relevance[np.where(own[best], queries.tasks[asked], SHARED)]
             # How much nearer than a typical row each one is, column by column.
             likeness = (scales * (query**2 + variances - (others - query) ** 2)) @ sources
+            likeness[:, np.flatnonzero(queries.gaps[asked, : likeness.shape[1]])] = 0
             for rank, (case, alike) in enumerate(zip(best, likeness, strict=True), 1):
                 columns = _leading(alike, names, n_columns)
                 lines.append((asked, rank, places[case], weights[case], columns, borrowed))

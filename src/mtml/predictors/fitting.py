@@ -71,7 +71,7 @@ def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, A
     records = np.argsort(within[cases])[within]
     turns = np.argsort(by_content[np.argsort(records[by_content], kind="stable")])
 
-    shares = weights / (np.bincount(within)[within] * np.bincount(across[cases])[across])
+    shares = weights / np.bincount(across[cases])[across]
     extras = {"gaps": gaps, "weight": shares, "record": records, "turn": turns}
     if grouped:  # a unit goes by the key of one of its groups, by which later rows can join it
         named = rows.positions if keys is None else keys

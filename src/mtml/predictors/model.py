@@ -17,6 +17,7 @@ from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors.confidence import Trust
 from mtml.predictors.pools import Batch, Member, Pool, Whole
+from mtml.predictors.repeats import join_copies
 from mtml.predictors.targets import Target
 from mtml.predictors.views import Queries, Views
 
@@ -38,7 +39,7 @@ class Model(Generic[Kind]):
     ----------
     index : NeighborIndex
         The rows, and who borrows. For each row, `rows.extras` has its "gaps"; its "record", which
-        its copies have too; its part of that record's "weight"; its "turn" in an order that no
+        its copies have too; its "weight"; its "turn" in an order that no
         name decides; any "group"; and its "block", and whether that "lends" and it is "inducing".
     views : Views
     members : list of Member
@@ -90,12 +91,12 @@ class Model(Generic[Kind]):
         """By home, the row that stands for each record, in their turn."""
         extras = self.rows.extras
         order = np.argsort(extras["turn"])
-        cases = order[np.diff(extras["record"][order], prepend=-1) != 0]
+        cases = order[np.sort(np.unique(extras["record"][order], return_index=True)[1])]
         homes = self.homes[self.rows.codes[cases]]
         return {home: cases[members] for home, members in rows_by_code(homes)}
 
     def take_cases(self, cases: Array) -> Rows:
-        """Return some cases, each with the weight of all its copies."""
+        """Return some cases, each with the mean weight of its copies."""
         rows = self.rows.take(cases)
         return replace(rows, extras={**rows.extras, "weight": self._mass[rows.extras["record"]]})
 
@@ -165,6 +166,7 @@ class Model(Generic[Kind]):
         An added task's first rows judge whether it borrows, unless we `insist` that it does.
         """
         old, fresh = self.rows, rows.positions >= self.rows.n_given
+        rows = join_copies(rows, fresh)
         touched = np.unique(np.append(old.codes[removed], rows.codes[fresh]))
         model = replace(
             self,
@@ -179,7 +181,7 @@ class Model(Generic[Kind]):
         model = model.laid_out(changed, self)
         if model.views is self.views and rows.classes is old.classes:
             for home, pool in self._pools.copy().items():
-                if home not in changed and not (pool.base and COMMON in changed):
+                if home not in changed and not (COMMON in changed and self.index.borrows[home]):
                     model._pools[home] = pool
                 elif home in model.cases:
                     model.pool(home).inherit(pool)
@@ -234,7 +236,8 @@ class Model(Generic[Kind]):
 
     @lazy
     def _mass(self) -> Array:
-        return np.bincount(self.rows.extras["record"], self.rows.extras["weight"])
+        records, weights = self.rows.extras["record"], self.rows.extras["weight"]
+        return np.bincount(records, weights) / np.bincount(records).clip(min=1)
 
     def _new_pool(self, home: int, borrows: bool) -> Pool:
         rows, cases, private = self.take_cases(self.cases[home]), self.cases[home], None

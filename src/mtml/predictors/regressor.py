@@ -104,6 +104,8 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         float
         """
         rows, predicted = self._read_scored(X, y, tasks, sample_weight)
+        if (lost := np.isnan(predicted)).any():
+            raise ValueError(f"{lost.sum():,} row(s) cannot be scored: their task gets no answer.")
         return float(r2_score(rows.y, predicted, sample_weight=rows.weights))
 
     def _with_targets(self, rows: Rows, y: Array) -> Rows:

@@ -5,6 +5,7 @@ and the kernel learns to recognise rows in place of predicting them.
 """
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from scipy.stats import rankdata
 
 from mtml.columns.ids import names_subjects
 from mtml.compute.arrays import Array, ranks_of, thinned
-from mtml.compute.rows import halves, squared_distances
+from mtml.compute.rows import fingerprints, halves, squared_distances
 from mtml.constraints.problem import content_ranks
+from mtml.neighbors.rows import Rows
 
 # Distances are in units of the typical distance between two rows. The first means "equal".
 _RADII = np.array([1e-6, 0.003, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2])
@@ -86,6 +88,27 @@ def find_copies(X: Array, sources: Array, tasks: Array, y: Array, subjects: Arra
                 )
         copies = Copies(*map(join_units, copies, (_chains(found) for found in leaders)))
     return Copies(ranks_of(copies.within), join_units(*copies))
+
+
+def join_copies(rows: Rows, fresh: Array) -> Rows:
+    """Give each fresh row the record of an earlier one in its task with the same cells and target.
+
+    Where earlier records have the same cells as one another, rows can be equal by chance.
+    """
+    near = np.flatnonzero(np.isin(rows.codes, rows.codes[fresh]))
+    if not len(near):
+        return rows
+    table = pd.DataFrame({"task": rows.codes[near], "cells": fingerprints(rows.X[near])}, near)
+    earlier, records = ~fresh[near], rows.extras["record"].copy()
+    if (
+        table[earlier][~pd.Series(records[near][earlier]).duplicated().to_numpy()]
+        .duplicated()
+        .any()
+    ):
+        return rows
+    alike = table.assign(y=rows.y[near], record=records[near]).groupby(["task", "cells", "y"])
+    records[fresh] = alike["record"].transform("first").to_numpy()[~earlier]
+    return replace(rows, extras={**rows.extras, "record": records})
 
 
 def _standardized(X: Array, sources: Array) -> Array:

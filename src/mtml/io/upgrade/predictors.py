@@ -99,16 +99,14 @@ def _rows(old: Old) -> Rows:
         by_case["inducing"][panel.inducing] = True
         for number, block in enumerate(panel.blocks):
             by_case["block"][block], by_case["lends"][block] = number, number < panel.n_lenders
-    by_case["gaps"] = cases.gaps
+    by_case |= {"gaps": cases.gaps, "weight": cases.weights}
     if cases.groups is not None:  # rows that were added with no group had the key 0
         keys = cases.group_keys & np.iinfo(np.int64).max
         by_case["group"] = np.where(keys == 0, rows.positions[cases.rows], keys)
     is_copy = cases.rows[cases.owners] != np.arange(len(rows))
     turns = np.argsort(np.lexsort((is_copy, cases.owners)))
     extras = {name: values[cases.owners] for name, values in by_case.items()}
-    return replace(
-        rows, extras=extras | {"weight": cases.shares, "record": cases.owners, "turn": turns}
-    )
+    return replace(rows, extras=extras | {"record": cases.owners, "turn": turns})
 
 
 def _shard(part: Old, inducing: Any) -> Rows:
