@@ -12,11 +12,17 @@ PEERS = ("linear", "SVM", "forest", "extra trees", "boosted trees", "CatBoost")
 
 
 def make_peer(name, X, numeric):
-    words = [c for c in X if c == "task" or X[c].dtype.kind not in "biuf"]
+    words = [c for c in X if c == "task" or X[c].dtype.kind not in "biufM"]
+    days = {
+        c: lambda X, c=c: (X[c] - np.datetime64("2000")).dt.days
+        for c in X.select_dtypes("datetime")
+    }
     numbers = [c for c in X if c not in words]
     plain = FunctionTransformer(
-        lambda X: X.astype(dict.fromkeys(numbers, float)).assign(
-            **{c: X[c].astype(object).fillna("").map(str) for c in words}
+        lambda X: (
+            X.assign(**days)
+            .astype(dict.fromkeys(numbers, float))
+            .assign(**{c: X[c].astype(object).fillna("").map(str) for c in words})
         )
     )
     if name == "CatBoost":

@@ -42,10 +42,11 @@ def split_table(data, name, seed, size):
             eligible = np.arange(len(rows)) < min(size, len(rows) - SPARE_ROWS)
         sides[0].append(rows[eligible].head(size))
         sides[1].append(rows[~eligible].head(TEST_ROWS))
-    return [_part(pd.concat(side, ignore_index=True)) for side in sides]
+    return [as_part(pd.concat(side)) for side in sides]
 
 
-def _part(rows):
+def as_part(rows):
+    rows = rows.reset_index(drop=True)
     groups = rows.task.astype(str) + "/" + rows.group.astype(str) if "group" in rows else None
     return Part(rows.drop(columns=["target", "group"], errors="ignore"), rows.target, groups)
 

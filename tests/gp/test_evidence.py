@@ -82,7 +82,8 @@ def test_a_term_from_outside_is_learned_and_predicts(rng):
     start = Kernel.of([Weekly(Parameter("weekly"))], [NOISE], 1)
     kernel = maximize(start, [Block(past, Y, np.ones(100))], 20)
     assert kernel.values["noise"] == pytest.approx(0.01, rel=0.4)
-    found = Exact(kernel, lambda rows: (past, Y), np.arange(100)).mean(future)
+    posterior = Exact(kernel, lambda rows: (past, Y), np.arange(100))
+    found = posterior.mean(posterior.ask(future))
     np.testing.assert_allclose(found[:, 0], np.sin(2 * np.pi * future["day"] / 7), atol=0.1)
 
 

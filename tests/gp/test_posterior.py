@@ -30,9 +30,9 @@ def assert_posterior(posterior, order, queries, K, cross, Y):
     # A new row has a group of its own, and so has an unseen task its terms.
     alone = queries | {"task": queries["task"] % 4, "group": np.arange(len(cross))}
     prior = k(alone, alone).diagonal() + dense.noise(values, queries)
-    close(posterior.mean(queries), influence @ Y)
-    close(posterior.variance(queries), prior - (influence * cross).sum(axis=1))
-    close(posterior.covariance(queries), k(queries, queries) - influence @ cross.T)
+    close(posterior.mean(asked := posterior.ask(queries)), influence @ Y)
+    close(posterior.variance(asked), prior - (influence * cross).sum(axis=1))
+    close(posterior.covariance(asked), k(queries, queries) - influence @ cross.T)
     return influence
 
 
@@ -57,8 +57,8 @@ def test_one_task_agrees_with_scikit_learn(rng):
     process = GaussianProcessRegressor(theirs + kernels.WhiteKernel(0.1), optimizer=None)
     with np.errstate(divide="ignore"):  # it takes the logarithm of DotProduct's 0
         mean, deviation = process.fit(rows["X"], Y).predict(queries["X"], return_std=True)
-    close(posterior.mean(queries), mean)
-    close(posterior.variance(queries), deviation[:, 0] ** 2)
+    close(posterior.mean(posterior.ask(queries)), mean)
+    close(posterior.variance(posterior.ask(queries)), deviation[:, 0] ** 2)
 
 
 @pytest.mark.parametrize("order", [0.5, 1.5, np.inf])
@@ -74,7 +74,7 @@ def test_the_exact_posterior_agrees_with_dense_algebra(route, order, rng):
     k = partial(dense.covariance, kernel.values, order)
     K = k(rows, rows) + np.diag(dense.noise(kernel.values, rows))
     influence = assert_posterior(posterior, order, queries, K, k(queries, rows), Y)
-    cases, weights = posterior.influence(queries)
+    cases, weights = posterior.influence(posterior.ask(queries))
     close(weights[:, np.argsort(cases)], influence)
     for units in np.arange(150), np.arange(150) // 5:
         assert_held_out(posterior, K, Y, units)
@@ -100,7 +100,8 @@ def test_blocks_agree_with_the_dense_form_of_their_approximation(updated, rng):
         cross = np.where(home == number, k(queries, rows), k(queries, inducing) @ through)
         part = K[np.ix_(seen, seen)]
         weights = assert_posterior(posterior[number], 1.5, queries, part, cross[:, seen], Y[seen])
-        close(posterior[number].influence(queries)[1][:, :12], weights[:, home[seen] == number])
+        own = posterior[number].influence(posterior[number].ask(queries))[1][:, :12]
+        close(own, weights[:, home[seen] == number])
         assert_held_out(posterior[number], part, Y[seen], seen // 3)
 
 

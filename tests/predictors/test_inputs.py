@@ -149,6 +149,7 @@ def test_degenerate_tasks_rows_and_columns_give_finite_answers(kind, shared):
 
 
 @pytest.mark.parametrize("value", [0, 0.1, -3e11])
+@pytest.mark.filterwarnings("ignore::mtml.DataWarning")
 def test_a_constant_target_is_predicted_with_no_doubt(value):
     X, _, tasks = draw(AutoRegressor)
     assert_allclose(refitted(AutoRegressor, X, np.full(90, value), tasks), value, rtol=1e-9)

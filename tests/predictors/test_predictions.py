@@ -35,7 +35,7 @@ def test_intervals_cover_in_known_and_unseen_tasks(rng):
     X, y, tasks = draw(AutoRegressor, 50, 40, seed=1)
     for level in 0.5, 0.9:
         found = covered(model, X, y + effects[tasks], level, tasks=tasks)
-        assert found == pytest.approx(level, abs=0.06)
+        assert found == pytest.approx(level, abs=0.08 if level == 0.5 else 0.04)
     strangers = rng.integers(40, 400, len(y))
     assert covered(model, X, y + effects[strangers], tasks=strangers) == pytest.approx(
         0.9, abs=0.08

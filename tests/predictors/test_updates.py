@@ -50,10 +50,13 @@ def test_any_updates_equal_building_the_final_rows(kind, shared, seed):
     assert sorted(model.rows_.ids) == final.tolist()
     direct.add_rows(**given(final) | {"ids": final + 1000}, tasks=tasks[final]).remove_rows(first)
     asked = np.isin(tasks, tasks[final])
-    for other in direct, solved_afresh(model):
-        assert_allclose(
-            *(answers(it, X[asked], tasks=tasks[asked]) for it in (model, other)), atol=1e-6
-        )
+    found, afresh, built = (
+        answers(it, X[asked], tasks=tasks[asked]) for it in (model, solved_afresh(model), direct)
+    )
+    assert_allclose(found, afresh, atol=1e-6)
+    # An added task's intervals were measured when its own rows last changed.
+    width = 1 if kind is mtml.AutoRegressor else None
+    assert_allclose(found[:, :width], built[:, :width], atol=1e-6)
 
 
 @both
@@ -62,11 +65,11 @@ def test_a_large_table_is_patched_to_its_own_solution(kind, lending, monkeypatch
     for name, value in ("LENDING_ROWS", lending), ("EXACT_ROWS", 100), ("BLOCK_ROWS", 40):
         monkeypatch.setattr(blocked, name, value)
     (X, y, tasks), (Q, truth, asked) = draw(kind, 30, 10), draw(kind, 3, 10, 1)
-    model = kind().fit(X, y, tasks=tasks)
+    model, shift = kind().fit(X, y, tasks=tasks), 5 * (kind is mtml.AutoClassifier)  # new classes
     for update in (
         lambda: model.add_rows(Q[:2], truth[:2], tasks=asked[:2]),
         lambda: model.remove_rows([300]),
-        lambda: model.add_rows(Q[2:4], truth[2:4] + 5, tasks=asked[2:4]),  # for classes, new ones
+        lambda: model.add_rows(Q[2:4], truth[2:4] + shift, tasks=asked[2:4]),
         lambda: model.remove_rows(np.arange(100, 130)),
         lambda: model.add_task(Q[:9], truth[:9], task=77),
     ):

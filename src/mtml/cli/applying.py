@@ -32,6 +32,9 @@ def predict(
         float | None,
         typer.Option(help="The chance that a number's interval holds it.", show_default="0.9"),
     ] = None,
+    quantiles: Annotated[
+        str | None, typer.Option(help="Add a number's quantiles, as 0.1,0.5,0.9.", metavar="LIST")
+    ] = None,
     keep: Annotated[
         float | None,
         typer.Option(help='Answer "unknown" for all but this share of ordinary rows, as 0.95.'),
@@ -58,8 +61,14 @@ def predict(
         )
     if target == "number" and probabilities:
         raise ValueError(f"{query.model_file} predicts a number, so leave --probabilities out.")
-    if target == "classes" and level is not None:
-        raise ValueError(f"{query.model_file} predicts classes, so leave --level out.")
+    if target == "classes" and (level is not None or quantiles):
+        raise ValueError(
+            f"{query.model_file} predicts classes, so leave --level and --quantiles out."
+        )
+    try:
+        levels = [float(part) for part in quantiles.split(",")] if quantiles else []
+    except ValueError:
+        raise ValueError(f"--quantiles takes numbers, as 0.1,0.5,0.9; got {quantiles!r}.") from None
     least = None
     if keep is not None or precision is not None:
         if not is_automatic(model):
@@ -72,7 +81,7 @@ def predict(
     if len(find_layout(model).labels) > 1 and query.as_task is None and query.task is None:
         rows, parts = read_query(model, replace(query, as_task=str(model.tasks_[0]))), []
         for task in model.tasks_.tolist():  # each is a label column, with its own classes
-            answers = _predict(model, rows.for_task(task), probabilities, level, least)
+            answers = _predict(model, rows.for_task(task), probabilities, level, levels, least)
             others = set(model.rows_.y) - set(model.rows_.y[model.rows_.tasks == task])
             foreign = answers.filter([f"p({name})" for name in others])
             parts.append(
@@ -81,7 +90,7 @@ def predict(
         answers = pd.concat(parts, axis=1)
     else:
         rows = read_query(model, query)
-        answers = _predict(model, rows, probabilities, level, least)
+        answers = _predict(model, rows, probabilities, level, levels, least)
     write_answers(rows, answers, query, [name for name in answers if name.endswith(_YIELDING)])
 
 
@@ -188,7 +197,12 @@ def open_model(query: flags.Query) -> Any:
 
 
 def _predict(
-    model: Any, rows: "NewRows", probabilities: bool, level: float, least: float | None
+    model: Any,
+    rows: "NewRows",
+    probabilities: bool,
+    level: float,
+    quantiles: list[float],
+    least: float | None,
 ) -> "pd.DataFrame":
     """Return the model's answers as columns. A row whose task has no rows gets no line."""
     import pandas as pd
@@ -208,6 +222,9 @@ def _predict(
         answered = answers["prediction"].notna()
     if is_number:
         answers[["lower", "upper"]] = model.predict_interval(X, level, tasks=tasks)
+    if quantiles:
+        names = [f"quantile {quantile:g}" for quantile in quantiles]
+        answers[names] = model.predict_quantiles(X, quantiles, tasks=tasks)
     if least is not None:
         answers["confidence"] = model.confidence(X, tasks=tasks)
     if probabilities:
@@ -219,9 +236,7 @@ def _predict(
             unknown = "(unknown)"
         doubted = answers["confidence"] < least
         answers.loc[doubted, "prediction"] = unknown
-        say(
-            f"{doubted.sum():,} row(s) have a confidence below {least:.3g}, so the answer is unknown."
-        )
+        say(f"{doubted.sum():,} row(s) have a confidence below {least:.3g}, and are unknown.")
     return answers
 
 

@@ -49,7 +49,7 @@ def fit(
     from mtml.cli.summaries import summarize
     from mtml.cli.tables import parse_settings
     from mtml.cli.training_rows import read_training_rows
-    from mtml.cli.wording import say_notes
+    from mtml.cli.wording import say_doubts, say_notes
 
     check_outputs([output], [*data, pairs, triplets, descriptors])
     if not (columns.labels or pairs or triplets):
@@ -78,6 +78,7 @@ def fit(
     else:
         model.fit(rows.X, rows.y, groups=rows.groups, **beside)
     say_notes(model.notes_)
+    say_doubts(model)
     say("To change a column's use: --ignore, --one-hot, --id, or --features for numbers.")
     if automatic and target is None and (rows.is_number or model.classes_.dtype.kind in "iuf"):
         taken, other = ("a number", "classes") if rows.is_number else ("classes", "number")

@@ -45,6 +45,7 @@ def add_rows(
     """
     from mtml.cli.changed_rows import find_held, name_rows, read_additions
     from mtml.cli.new_rows import find_layout, hand_over
+    from mtml.cli.wording import say_doubts
     from mtml.core.text import quote
 
     with _updating(model_file, data, output, "add_rows", as_json) as model:
@@ -62,11 +63,13 @@ def add_rows(
                 "correct them, give --replace. If they are other rows, give --no-replace."
             )
         old, (X, tasks) = set(model.rows_.positions), hand_over(model, rows)
+        doubted = model.doubted_rows_["id"] if hasattr(model, "doubted_rows_") else ()
         model.add_rows(X, y, tasks=tasks, ids=ids, replace="auto" if replace is None else replace)
         new = set(model.rows_.positions)
         say(f"Added {len(new - old):,} row(s), replacing {len(old - new):,} of the same id.")
         if n_left := len(X) - len(new - old):
             say(f"Left out {n_left:,} incomplete row(s).")
+        say_doubts(model, doubted)
 
 
 def add_task(

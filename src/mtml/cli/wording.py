@@ -10,9 +10,10 @@ from typing import Any
 from mtml.cli.terminal import say
 from mtml.columns.checks.findings import Finding
 from mtml.columns.values import CellError, as_text
-from mtml.core.text import quote
+from mtml.core.text import format_table, quote
 from mtml.exceptions import MixedUnitsWarning, UnknownTaskError
 
+_LISTED = 20
 # By the encoder's option that would settle a cell.
 _CELL_REMEDIES = {
     "decimal": "Name the decimal mark: --decimal . or --decimal ,",
@@ -49,7 +50,9 @@ _FLAGS = {
     "tasks": "--task --name",
     "time_budget": "--time-budget",
 }
-_SETTINGS = "borrow_neighbors detect_codes drop_totals merge_spellings shared_labels time_zone"
+_SETTINGS = (
+    "borrow_neighbors detect_codes drop_totals merge_spellings robust shared_labels time_zone"
+)
 _OPTION = re.compile(
     rf"(?<![\w'-])(?:[Tt]he option (\w+)|({'|'.join([*_FLAGS, *_SETTINGS.split()])})="
     r"""("[^"]*"|'[^']*'|\w*))"""
@@ -59,6 +62,20 @@ _OPTION = re.compile(
 def say_notes(notes: Iterable[str]) -> None:
     """Print a table's or a model's notes."""
     say(*(_name_flags(note, " ".join(_FLAGS.values()).split()) for note in notes))
+
+
+def say_doubts(model: Any, before: Collection[Any] = ()) -> None:
+    """List the rows whose targets a regressor doubts, but for the ids that it doubted `before`."""
+    if (rows := getattr(model, "doubted_rows_", None)) is None:
+        return
+    if len(rows := rows[~rows["id"].isin(before)]):
+        lines = [
+            [id, task, f"{y:g}", f"{guess:.3g}"] for id, task, y, guess in rows.to_numpy(object)
+        ]
+        say("These targets look like slips, and are not learned from:")
+        say(format_table([["id", "task", "target", "expected"], *lines[:_LISTED]]))
+        if len(rows) > _LISTED:
+            say(f"and {len(rows) - _LISTED:,} more; `mtml inspect --json` lists them all.")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from mtml.columns.codes import Codes
 from mtml.compute.arrays import Array
 from mtml.core.state import stored
 
-NUMBER, LEVEL, CYCLE, COMPONENT = range(4)  # the kinds of feature
+NUMBER, LEVEL, CYCLE, COMPONENT, DAYS = range(5)  # the kinds of feature
 USED = ("number", "category", "ordered", "date", "vector")
 SET_ASIDE = ("id", "text", "constant", "empty", "ignore", "label")
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
@@ -55,7 +55,7 @@ class Column(NamedTuple):
     def kinds(self) -> list[int]:
         """The kind of each feature."""
         return (
-            ([NUMBER] if self._has_number else [])
+            ([DAYS if self.role == "date" else NUMBER] if self._has_number else [])
             + [LEVEL] * len(self.levels)
             + [CYCLE] * (2 * len(self.cycles))
             + [COMPONENT] * len(self.fills)

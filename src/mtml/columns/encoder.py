@@ -246,7 +246,7 @@ def learn(
     learned = learn_columns(without_codes(frame, encoder.missing_codes), named, reader)
     columns = [column for column, _ in learned]
     notes = describe_reading(columns[: frame.shape[1]], reader.handled)
-    notes += describe_gaps({column.name: n_empty for column, n_empty in learned}, encoder.missing)
+    notes += describe_gaps({column.name: n_empty for column, n_empty in learned})
     if not any(column.kinds for column in columns):
         raise ValueError(
             f"No column of X gives a feature, from {len(frame):,} sample(s). {' '.join(notes)} "

@@ -69,11 +69,10 @@ def describe_reading(
     return notes
 
 
-def describe_gaps(n_empty: Mapping[Hashable, int], missing: str) -> list[str]:
+def describe_gaps(n_empty: Mapping[Hashable, int]) -> list[str]:
     """Return a sentence on the empty cells of each column, if there are any."""
     if not (total := sum(n_empty.values())):
         return []
     cells = "1 cell was" if total == 1 else f"{total:,} cells were"
-    remedy = "; a number gets its median, and a category none of its levels"
     where = quote(name for name, count in n_empty.items() if count)
-    return [f"{cells} empty, in {where}{remedy if missing == 'fill' else ''}."]
+    return [f"{cells} empty, in {where}."]

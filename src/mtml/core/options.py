@@ -110,6 +110,7 @@ RULES = {
     "shrinkage": AUTO | _number("above 0 and at most 1", Real, lambda value: 0 < value <= 1),
     "task_column": NONE
     | Rule("a column's name or position", lambda v: isinstance(v, str | Integral)),
+    "robust": FLAG,
     "task_weight": NONE | one_of("balanced") | _per_task(POSITIVE),
     "time_budget": POSITIVE,
     "tol": NON_NEGATIVE,

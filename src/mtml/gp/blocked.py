@@ -19,7 +19,7 @@ from mtml.compute.arrays import Array, blocks, lazy, ranks_of, rows_by_code
 from mtml.compute.lapack import divide, factorize, invert
 from mtml.compute.rows import group_means, halves, scramble
 from mtml.compute.threads import thread_map
-from mtml.gp.exact import Earlier, Exact, Observe
+from mtml.gp.exact import Asked, Earlier, Exact, Observe
 from mtml.gp.pairs import Inputs, Points
 from mtml.gp.terms import Kernel
 
@@ -183,9 +183,9 @@ class _Lender(Exact):
         scaled = divide(self._factor, self._links.T)
         return scaled.T @ scaled, scaled.T @ divide(self._factor, self._observed[1])
 
-    def influence(self, queries: Inputs) -> tuple[Array, Array]:
+    def influence(self, asked: Asked) -> tuple[Array, Array]:
         """Return the block's own rows, and their weights: direct, and through u."""
-        links, solved = self._solved(self.kernel.points(queries))
+        links, solved = self._solved(asked)
         direct = divide(self._factor, solved, transposed=True)
         left = divide(self.tightness, links - self._links @ direct)
         through = self._divided(self._links.T @ divide(self.tightness, left, transposed=True))
@@ -195,7 +195,7 @@ class _Lender(Exact):
         solved = divide(self.tightness, self._divided(self._links.T).T)
         return super()._precision() - solved.T @ solved
 
-    def _factors(self, asked: Points) -> list[tuple[int, Array]]:
+    def _factors(self, asked: Asked) -> list[tuple[int, Array]]:
         links, solved = self._solved(asked)
         left = links - self._links @ divide(self._factor, solved, transposed=True)
         return [(-1, links), (-1, solved), (1, divide(self.tightness, left))]

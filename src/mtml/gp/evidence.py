@@ -133,6 +133,13 @@ def _unit(spread: float, size: int | None, by_task: bool) -> float:
     return min(spread * (1.65 if by_task else 0.8), 1.0)
 
 
+def score(kernel: Kernel, blocks: Sequence[Block]) -> float:
+    """Return the objective at the kernel's own values, without the prior."""
+    evidence = Evidence(kernel, blocks)
+    departures = evidence.start() * evidence.units / evidence.spreads
+    return evidence(evidence.start())[0] - departures @ departures / 2
+
+
 def maximize(kernel: Kernel, blocks: Sequence[Block], steps: int) -> Kernel:
     """Take some steps of L-BFGS from the kernel's values. Stopping early also regularises."""
     if not blocks or out_of_time():

@@ -31,6 +31,14 @@ class Earlier(NamedTuple):
     lift: Callable[[Array], Array]
 
 
+class Asked(NamedTuple):
+    """Queries, and their covariance with a posterior's own rows and with any earlier points."""
+
+    points: Points
+    own: Array
+    lent: Array
+
+
 class Exact:
     """A posterior that costs rows³ at its first use. It can be asked from several threads."""
 
@@ -49,31 +57,34 @@ class Exact:
         """Do the work that the first query would do."""
         _ = self._coefficients
 
-    def mean(self, queries: Inputs) -> Array:
-        """Return the posterior mean of each column of the targets."""
-        asked, (own, lent) = self.kernel.points(queries), self._coefficients
-        mean = self.kernel(asked, self._points) @ own
-        return (
-            mean if self.earlier is None else mean + self.kernel(asked, self.earlier.points) @ lent
-        )
+    def ask(self, queries: Inputs) -> Asked:
+        """Return queries with their covariances, which all the moments share."""
+        points = self.kernel.points(queries)
+        lent = np.zeros((len(points), 0))
+        if self.earlier is not None:
+            lent = self.kernel(points, self.earlier.points)
+        return Asked(points, self.kernel(points, self._points), lent)
 
-    def variance(self, queries: Inputs) -> Array:
+    def mean(self, asked: Asked) -> Array:
+        """Return the posterior mean of each column of the targets."""
+        own, lent = self._coefficients
+        return asked.own @ own + asked.lent @ lent
+
+    def variance(self, asked: Asked) -> Array:
         """Return the posterior variance of a new row's target, with its noise."""
-        asked = self.kernel.points(queries)
-        signal = self.kernel.diagonal(asked)
+        signal = self.kernel.diagonal(asked.points)
         for sign, part in self._factors(asked):
             signal += sign * np.einsum("ij,ij->j", part, part)
-        return signal.clip(min=0) + self.kernel.noise(asked)
+        return signal.clip(min=0) + self.kernel.noise(asked.points)
 
-    def covariance(self, queries: Inputs) -> Array:
+    def covariance(self, asked: Asked) -> Array:
         """Return the posterior covariance of the queries, without noise."""
-        asked = self.kernel.points(queries)
         changes = (sign * part.T @ part for sign, part in self._factors(asked))
-        return sum(changes, self.kernel(asked, asked))
+        return sum(changes, self.kernel(asked.points, asked.points))
 
-    def influence(self, queries: Inputs) -> tuple[Array, Array]:
+    def influence(self, asked: Asked) -> tuple[Array, Array]:
         """Return some rows, and the weight of each one's target in each query's mean."""
-        links, solved = self._solved(self.kernel.points(queries))
+        links, solved = self._solved(asked)
         own = divide(self._factor, solved, transposed=True)
         if self.earlier is None:
             return self.rows, own.T
@@ -142,7 +153,9 @@ class Exact:
 
     @lazy
     def _links(self) -> Array:
-        return self._links_of(self._points)
+        if self.earlier is None:
+            return np.zeros((0, len(self.rows)), self.dtype)
+        return self.earlier.whiten(self.kernel(self._points, self.earlier.points).T)
 
     @lazy
     def _factor(self) -> Array:
@@ -167,17 +180,14 @@ class Exact:
     def _precision(self) -> Array:
         return inverse_from(self._factor.copy())
 
-    def _links_of(self, points: Points) -> Array:
-        if self.earlier is None:
-            return np.zeros((0, len(points)), points.dtype)
-        return self.earlier.whiten(self.kernel(points, self.earlier.points).T)
-
-    def _solved(self, asked: Points) -> tuple[Array, Array]:
+    def _solved(self, asked: Asked) -> tuple[Array, Array]:
         """Return the queries' links, and L⁻¹ times the rest of their covariance with the rows."""
-        links, rest = self._links_of(asked), self.kernel(asked, self._points).T
-        return links, divide(self._factor, rest - self._links.T @ links if len(links) else rest)
+        if self.earlier is None:
+            return asked.lent.T, divide(self._factor, asked.own.T)
+        links = self.earlier.whiten(asked.lent.T)
+        return links, divide(self._factor, asked.own.T - self._links.T @ links)
 
-    def _factors(self, asked: Points) -> list[tuple[int, Array]]:
+    def _factors(self, asked: Asked) -> list[tuple[int, Array]]:
         """Return matrices A, with signs, such that the posterior covariance is K + Σ ±AᵀA."""
         return [(-1, part) for part in self._solved(asked)]
 

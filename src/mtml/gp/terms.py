@@ -110,6 +110,39 @@ class Matern(Term):
         geometry.pull_squares(H, factor)
 
 
+@stored("RandomWalk", "variance metric")
+@dataclass(frozen=True, eq=False)
+class RandomWalk(Term):
+    """A level that drifts, both ways from time 0. Its metric maps a row to one number."""
+
+    metric: Metric
+
+    def shape(self, pairs: Pairs) -> Array:
+        """Return the time for which two rows have drifted together."""
+
+        def together() -> Array:
+            first, second = (it[..., 0] for it in pairs.of(self.metric.view))
+            return (np.abs(first) + np.abs(second) - np.abs(first - second)) / 2
+
+        return pairs.fixed((RandomWalk, self.metric.view), together)
+
+
+@stored("Marked", "variance view")
+@dataclass(frozen=True, eq=False)
+class Marked(Term):
+    """More noise in the rows that a view marks. Each of its columns has a variance."""
+
+    view: str
+
+    def add_to(self, K: Array, pairs: Pairs) -> None:
+        """Add the variances of each row's marks."""
+        K += pairs.a[self.view] @ pairs[self.variance]
+
+    def gradient(self, pairs: Pairs, G: Array) -> Gradients:
+        """Yield each column's gradient."""
+        yield self.variance, pairs[self.variance] * (G @ pairs.a[self.view])
+
+
 @stored("Noise", "variance by_task")
 @dataclass(frozen=True, eq=False)
 class Noise(Term):

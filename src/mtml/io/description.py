@@ -15,9 +15,16 @@ from mtml.neighbors.base import index_of
 from mtml.predictors.base import AutoPredictor
 
 FINDINGS = (
-    "scaling", "shared_labels", "stop_reason", "bayesian_model", "bases_in_use", "basis_rank",
-    "r_hat", "effective_sample_size", "n_divergences",
-)  # fmt: skip
+    "scaling",
+    "shared_labels",
+    "stop_reason",
+    "bayesian_model",
+    "bases_in_use",
+    "basis_rank",
+    "r_hat",
+    "effective_sample_size",
+    "n_divergences",
+)
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -33,9 +40,9 @@ def describe(model: Any) -> dict[str, Any]:
         With the keys "model", "metric", "preprocessing", "options", "columns", "features",
         "width", "task_column", "handle_unknown", "label_columns", "roles", "notes",
         "target" ("classes", "number" or None), "classes", "importances" (of an automatic model's
-        columns, largest first), "blend" and "tasks", and what the learner found, such as
-        "stop_reason", or a posterior's mean "bases_in_use" and "basis_rank". An adapter also has
-        "gain", and its held-out scores among its "tasks".
+        columns, largest first), "doubted" (a regressor's rows), "blend" and "tasks", and what the
+        learner found, such as "stop_reason", or a posterior's mean "bases_in_use" and "basis_rank".
+        An adapter also has "gain", and its held-out scores among its "tasks".
     """
     holder, model = getattr(model, "metric_", model), last_step(model)
     if isinstance(model, MultitaskAdapter):
@@ -49,7 +56,7 @@ def describe(model: Any) -> dict[str, Any]:
     roles = getattr(getattr(model, "encoder_", None), "roles_", {})
     target = "classes" if hasattr(model, "classes_") else "number" if automatic else None
     shares = model.feature_importances_.items() if automatic else ()
-    described = _descriptors(fit)
+    described, doubted = _descriptors(fit), getattr(model, "doubted_rows_", None)
     found = {key: fit.attributes.get(f"{key}_") for key in FINDINGS}
     if isinstance(learner, BayesianMultitaskMetric):
         found["bayesian_model"] = learner.model_
@@ -72,6 +79,7 @@ def describe(model: Any) -> dict[str, Any]:
         "target": target,
         "classes": model.classes_.tolist() if target == "classes" else [],
         "importances": {str(name): share for name, share in sorted(shares, key=lambda s: -s[1])},
+        "doubted": [] if doubted is None else doubted.to_dict("records"),
         "blend": fit.attributes.get("blend_", {}),
         **{key: value for key, value in found.items() if value is not None},
         "tasks": [entry | described.get(entry["task"], {}) for entry in _tasks(model)],
@@ -97,6 +105,7 @@ def _adapter(model: MultitaskAdapter) -> dict[str, Any]:
     return {
         "model": name,
         "metric": name,
+        "doubted": [],
         "options": model.get_params(deep=False),
         "columns": fitted_columns(model),
         "features": feature_columns(model) or width,

@@ -13,7 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from mtml.columns.checks.findings import Finding, report
 from mtml.columns.checks.table import check_rows
-from mtml.columns.encoder import TableEncoder, feature_layout, inputs, without_unused_levels
+from mtml.columns.encoder import (
+    TableEncoder,
+    columns_of,
+    feature_layout,
+    inputs,
+    without_unused_levels,
+)
 from mtml.columns.rows import TableRows, hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
@@ -33,7 +39,7 @@ from mtml.learners.fitted import fit_of
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors import metric, sharded
-from mtml.predictors.explain import column_importances, explain
+from mtml.predictors.explain import column_importances, describe_clocks, explain
 from mtml.predictors.fitting import arrange, fit_model
 from mtml.predictors.model import Model
 from mtml.predictors.pools import HeldOut
@@ -563,6 +569,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
             self.classes_ = rows.classes
         left_out = [f"Left out {self.n_unlabelled_:,} row(s) with no target."]
         self.notes_ = self.encoder_.notes_ + (left_out if self.n_unlabelled_ else [])
+        self.notes_ += model.target.describe() + describe_clocks(model, columns_of(self.encoder_))
 
     def _restored(self) -> None:
         parts, self._parts = self._parts, None

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mtml.columns.column import Column
 from mtml.compute.arrays import Array
 from mtml.core.tasks import SHARED
 from mtml.predictors.model import Model
@@ -19,6 +20,20 @@ def column_importances(model: Model) -> Array:
     parts = model.relevance[: model.rows.n_fitted or None] * model.views.variances
     shares = (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
     return np.bincount(model.views.plain_sources, shares)
+
+
+def describe_clocks(model: Model, columns: list[Column]) -> list[str]:
+    """Say which dates have a trend or a cycle that is carried forward."""
+    views, found = model.views, dict[Hashable, list[str]]()
+    for name in views.clocks_in(model.members[0].kernel):
+        column = columns[source := views.sources[feature := views.clocks[name].start]]
+        place = feature - views.sources.searchsorted(source)
+        what = f"a cycle over the {column.cycles[place // 2]}" if place else "a level and a trend"
+        found.setdefault(column.name, []).append(what)
+    return [
+        f"From the dates in {name!r}, it carries forward {', and '.join(parts)}."
+        for name, parts in found.items()
+    ]
 
 
 def explain(
@@ -37,9 +52,8 @@ def explain(
     for batch in model.batches(queries):
         positions, influence = batch.influence()
         places, are_rows = rows.positions.searchsorted(positions), positions >= 0
-        for asked, query, weights in zip(
-            batch.asked, batch.inputs["plain"], influence, strict=True
-        ):
+        plain = views.plain(batch.queries.X, batch.queries.gaps)
+        for asked, query, weights in zip(batch.asked, plain, influence, strict=True):
             own = are_rows & (rows.codes[places] == queries.tasks[asked])
             borrowed = np.abs(weights[~own]).sum() / (np.abs(weights).sum() or 1)
             listed = np.flatnonzero(are_rows if other_tasks else own)

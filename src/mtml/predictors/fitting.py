@@ -20,7 +20,7 @@ from mtml.neighbors.rows import Rows
 from mtml.predictors.confidence import learn_trust
 from mtml.predictors.model import COMMON, Model, unplaced
 from mtml.predictors.pools import HeldOut
-from mtml.predictors.recipes import Learned, learn_members
+from mtml.predictors.recipes import Learned, learn_members, prepare_target
 from mtml.predictors.repeats import find_copies, join_units, paired
 from mtml.predictors.targets import Target
 from mtml.predictors.views import Views
@@ -73,6 +73,7 @@ def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, A
 
     shares = weights / np.bincount(across[cases])[across]
     extras = {"gaps": gaps, "weight": shares, "record": records, "turn": turns}
+    extras["doubted"] = np.zeros(len(rows), bool)
     if grouped:  # a unit goes by the key of one of its groups, by which later rows can join it
         named = rows.positions if keys is None else keys
         extras["group"] = named[by_content[np.unique(units[by_content], return_index=True)[1]]][
@@ -99,7 +100,9 @@ def fit_model(
     index = NeighborIndex(rows, counts, borrows, labels_agree=shares, isolated=not shares)
     blank = Model(index, views, [], np.ones((1, len(views.variances))), target)
     with until(deadline(), _SEARCH_SHARE):
-        learned = learn_members(blank, originals, learner)
+        blank, pilot = prepare_target(blank, originals)
+        originals = originals[~blank.rows.extras["doubted"][originals]]
+        learned = learn_members(blank, originals, learner, pilot)
     model = _within_time(learned.model.laid_out(blank.cases))
     scores = hold_out(model)
     tick()
@@ -170,5 +173,4 @@ def _within_time(model: Model) -> Model:
     each = _LENDER_PASSES * len(model.members) * (now() - start) / thread_count() + 1e-9
     extras = model.rows.extras
     lends = extras["lends"] & (extras["block"] < max((deadline() - now()) / each - 1, 1))
-    rows = replace(model.rows, extras={**extras, "lends": lends})
-    return replace(model, index=replace(model.index, rows=rows))
+    return model.with_extras(lends=lends)

@@ -16,6 +16,7 @@ from mtml.gp.exact import Ready
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors.confidence import Trust
+from mtml.predictors.gaps import DRAWS
 from mtml.predictors.pools import Batch, Member, Pool, Whole
 from mtml.predictors.repeats import join_copies
 from mtml.predictors.targets import Target
@@ -38,9 +39,10 @@ class Model(Generic[Kind]):
     Attributes
     ----------
     index : NeighborIndex
-        The rows, and who borrows. For each row, `rows.extras` has its "gaps"; its "record", which
-        its copies have too; its "weight"; its "turn" in an order that no
-        name decides; any "group"; and its "block", and whether that "lends" and it is "inducing".
+        The rows, and who borrows. For each row, `rows.extras` has its "gaps", its "weight" and any
+        "group"; its "record", which its copies have too; its "turn" in an order that no name
+        decides; whether it is "doubted"; and its "block", whether that "lends", and whether the
+        row is "inducing".
     views : Views
     members : list of Member
     relevance : ndarray of shape (tasks + 1, plain features)
@@ -83,14 +85,15 @@ class Model(Generic[Kind]):
         """Which pool answers for each task, and last for an unseen one."""
         rows, tasks = self.rows, np.arange(len(self.rows.tasks) + 1)
         lends = (tasks < rows.n_fitted) & self.shares
-        sizes = np.bincount(rows.codes, minlength=len(tasks))
+        sizes = np.bincount(rows.codes[~rows.extras["doubted"]], minlength=len(tasks))
         return np.where((sizes > 0) & ~lends, tasks, COMMON if sizes[lends].any() else NOWHERE)
 
     @lazy
     def cases(self) -> dict[int, Array]:
-        """By home, the row that stands for each record, in their turn."""
+        """By home, the row that stands for each record that is not doubted, in their turn."""
         extras = self.rows.extras
         order = np.argsort(extras["turn"])
+        order = order[~extras["doubted"][order]]
         cases = order[np.sort(np.unique(extras["record"][order], return_index=True)[1])]
         homes = self.homes[self.rows.codes[cases]]
         return {home: cases[members] for home, members in rows_by_code(homes)}
@@ -122,12 +125,15 @@ class Model(Generic[Kind]):
             if home == NOWHERE:
                 continue
             pool = self.pool(home)
-            routes = pool.route(queries if len(members) == len(homes) else queries.take(members))
-            for block, rows in rows_by_code(routes):
+            some = queries if len(members) == len(homes) else queries.take(members)
+            for route, rows in rows_by_code(2 * pool.route(some) + pool.lacks(some)):
+                block, n_draws = route // 2, DRAWS if route % 2 else 1
                 rows = members[rows[np.argsort(queries.tasks[members[rows]], kind="stable")]]
                 width = max(min(len(pool.layout.blocks[block]), 256), queries.X.shape[1] // 8)
-                for part in blocks(len(rows), 1, most or max(_QUERY_ENTRIES // width, 1)):
-                    yield Batch(pool, block, rows[part], queries.take(rows[part]))
+                for part in blocks(
+                    len(rows), 1, most or max(_QUERY_ENTRIES // width // n_draws, 1)
+                ):
+                    yield Batch(pool, block, rows[part], queries.take(rows[part]), n_draws)
 
     def predict(
         self, queries: Queries, answer: Callable[..., Array], blank: Any, n_jobs: int | None
@@ -136,7 +142,7 @@ class Model(Generic[Kind]):
         found = np.full((len(queries.tasks), *np.shape(blank)), blank)
 
         def fill(batch: Batch) -> None:
-            found[batch.asked] = answer(self, batch)
+            found[batch.asked] = answer(self, replace(batch))  # a copy, so its arrays are let go
 
         waiting = self.batches(queries)
         if len(found) < 10:  # a budget would cost more than they do
@@ -158,7 +164,7 @@ class Model(Generic[Kind]):
         """Return the extras of rows that are added: each is a record, and a group, of its own."""
         extras, more = self.rows.extras, np.arange(n_rows)
         last = {name: extras[name].max(initial=-1) + 1 + more for name in ("record", "turn")}
-        return last | {"group": self.rows.n_given + more} | unplaced(n_rows)
+        return last | {"group": self.rows.n_given + more, "doubted": more < 0} | unplaced(n_rows)
 
     def with_rows(self, rows: Rows, removed: Array, insist: bool = False) -> Self:
         """Return the model of other rows: today's less the `removed` ones, and then new ones.
@@ -172,7 +178,7 @@ class Model(Generic[Kind]):
             self,
             index=self.index.with_rows(rows, touched),
             views=self.views.without_values(old.X[removed], rows.X),
-            target=self.target.revised(old, rows),
+            target=self.target.revised(old, rows, touched),
         )
         changed = {
             *self.homes[old.codes[removed]].tolist(),
@@ -211,8 +217,16 @@ class Model(Generic[Kind]):
             extras["block"][here] = block[records[here]]
             extras["lends"][here] = block[records[here]] < layout.n_lenders
             extras["inducing"][here] = inducing[records[here]]
+        return self.with_extras(**extras)
+
+    def with_extras(self, **extras: Array) -> Self:
+        """Return the model of the same rows, some of whose extras have changed."""
         rows = replace(self.rows, extras={**self.rows.extras, **extras})
-        return replace(self, index=self.index.with_rows(rows, records[:0]))
+        return replace(self, index=self.index.with_rows(rows, rows.codes[:0]))
+
+    def with_store(self, rows: Rows) -> Self:
+        """Return the model of altogether other rows, which already have their extras."""
+        return replace(self, index=replace(self.index, rows=rows))
 
     def with_task(self, task: Any) -> Self:
         """Return the model with one more task, which has no rows, and what an unseen one has."""
@@ -290,7 +304,8 @@ class Model(Generic[Kind]):
     def _for_tasks(self, index: NeighborIndex, tasks: Array) -> Self:
         members = [it._replace(kernel=it.kernel.for_tasks(tasks)) for it in self.members]
         relevance = self.relevance[np.append(tasks, SHARED)]
-        return replace(self, index=index, members=members, relevance=relevance)
+        target = self.target.for_tasks(tasks)
+        return replace(self, index=index, members=members, relevance=relevance, target=target)
 
 
 def unplaced(n_rows: int) -> dict[str, Array]:

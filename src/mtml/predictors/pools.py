@@ -3,8 +3,7 @@
 A *case* is a training row that stands for itself and for its copies.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,10 +16,11 @@ from mtml.compute.threads import thread_map
 from mtml.core.state import stored
 from mtml.core.tasks import SHARED
 from mtml.gp.blocked import Blocked, Layout, Sums
-from mtml.gp.exact import Exact, Ready
+from mtml.gp.exact import Asked, Exact, Ready
 from mtml.gp.pairs import Inputs
 from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
+from mtml.predictors.gaps import DRAWS, Imputer
 from mtml.predictors.views import Queries, Views
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from mtml.predictors.targets import Target
 
 _BALANCED = 0.2  # of the variance that chance gives to a task's class counts
-_CENTRE_ROWS = 200
+_CENTRE_ROWS, _DONOR_ROWS = 200, 1000
+_MATTERS = 0.03  # the share of the distance that empty cells must have, to be worth filling
 
 
 @stored("Member", "kernel mean_share variance_share")
@@ -88,7 +89,7 @@ class Pool:
         self.rows, self.private, self.base, self.whole = rows, private, base, whole
         self.views, self.members, self.dtype = model.views, model.members, model.dtype
         self.ready: Ready = model.ready
-        self.place_scales = np.sqrt(model.relevance[SHARED])
+        self.relevance, self._imputers = model.relevance[SHARED], dict[int, Imputer]()
         self.columns = model.target.columns(rows)
         if base is not None:  # its columns come first
             further = self.columns[~np.isin(self.columns, base.columns)]
@@ -213,11 +214,32 @@ class Pool:
     def _contents(self) -> list[Array]:
         """Return the positions and weights of the inducing cases, and then of each block's."""
         table = np.c_[self.rows.positions, self.rows.extras["weight"]]
+        if self.rows.classes is None:  # an added task's scale follows its rows
+            table = np.c_[table, self.targets(self.rows)]
         return [table[cases] for cases in (self.layout.inducing, *self.layout.blocks)]
+
+    def lacks(self, queries: Queries) -> Array:
+        """Mark the queries whose empty cells matter enough to be filled."""
+        if not queries.gaps.any():
+            return np.zeros(len(queries.tasks), bool)
+        sources = self.views.sources
+        shares = np.bincount(sources, (self.relevance * self.views.variances)[: len(sources)])
+        return queries.gaps @ (shares * self.views.fillable) > _MATTERS * shares.sum()
+
+    def imputer(self, block: int) -> Imputer:
+        """Return what fills the empty cells of a block's queries."""
+        if self.base is not None:  # an added task has too few rows of its own
+            return self.base.imputer(0)
+        if (found := self._imputers.get(block)) is None:
+            rows = self.rows.take(thinned(self.layout.blocks[block], _DONOR_ROWS))
+            found = Imputer(self.views, rows, self.targets(rows)[:, 1:], self.relevance)
+            recent = list(self._imputers.items())[-7:]
+            self._imputers = dict([*recent, (block, found)])
+        return found
 
     def place(self, queries: Queries) -> Array:
         """Return where rows lie under the shared column weights."""
-        return self.views.plain(queries.X, queries.gaps) * self.place_scales
+        return self.views.plain(queries.X, queries.gaps) * np.sqrt(self.relevance)
 
     @lazy
     def centres(self) -> Array:
@@ -283,11 +305,16 @@ class Batch:
     block: int
     asked: Array
     queries: Queries
+    n_draws: int = 1
 
     @lazy
     def inputs(self) -> Inputs:
-        """The queries' views."""
-        return self.pool.views(self.queries)
+        """The views of each query, or of several draws of what its empty cells hold."""
+        if self.n_draws == 1:
+            return self.pool.views(self.queries)
+        X, gaps = self.pool.imputer(self.block).draw(self.queries)
+        flags, tasks = (it.repeat(DRAWS, axis=0) for it in self.queries[1:])
+        return self.pool.views(Queries(X, gaps, tasks), flags)
 
     @property
     def rows(self) -> Rows:
@@ -296,31 +323,40 @@ class Batch:
         return rows.take(parts[self.block]) if len(parts) > 1 else rows
 
     @lazy
+    def means(self) -> Array:
+        """The posterior mean of each of the pool's columns, of shape (draws, queries, columns)."""
+        means = (member.mean_share * it.mean(asked) for member, it, asked in self._members)
+        return self._by_draw(_with_prior(sum(means, np.zeros(1)), self.pool.offset))
+
+    @lazy
     def mean(self) -> Array:
-        """The posterior mean of each of the pool's columns."""
-        means = (share * it.mean(self.inputs) for share, it in self._members("mean_share"))
-        return _with_prior(sum(means, np.zeros(1)), self.pool.offset)
+        """The mean over the draws."""
+        return self.means.mean(axis=0)
 
     @lazy
     def variance(self) -> Array:
-        """The posterior variance of a new row's target."""
-        parts = self._members("variance_share")
-        return sum((share * it.variance(self.inputs) for share, it in parts), np.zeros(1))
+        """The posterior variance of a new row's target, given a draw."""
+        total = np.zeros(1)
+        for member, it, asked in self._members:
+            if member.variance_share:
+                total = total + member.variance_share * it.variance(asked)
+        return self._by_draw(total).mean(axis=0)
 
     def covariance(self) -> tuple[Array, Array]:
         """Return the posterior covariance of the queries, and the variance of their noise."""
         covariance = noise = np.zeros(1)
-        for share, it in self._members("variance_share"):
-            covariance = covariance + share * it.covariance(self.inputs)
-            noise = noise + share * it.kernel.noise(it.kernel.points(self.inputs))
+        for member, it, asked in replace(self, n_draws=1)._members:
+            if member.variance_share:
+                covariance = covariance + member.variance_share * it.covariance(asked)
+                noise = noise + member.variance_share * it.kernel.noise(asked.points)
         return covariance, noise
 
     def influence(self) -> tuple[Array, Array]:
         """Return cases' positions, or -1 for a base's inducing points, and their weights."""
         weights = np.zeros(1)
-        for share, it in self._members("mean_share"):
-            cases, part = it.influence(self.inputs)
-            weights = weights + share * part
+        for member, it, asked in self._members:
+            cases, part = it.influence(asked)
+            weights = weights + member.mean_share * self._by_draw(part).mean(axis=0)
         size, base = len(self.pool.layout.blocks[self.block]), self.pool.base
         positions = self.pool.rows.positions[cases[:size]]
         if base is None:
@@ -328,11 +364,13 @@ class Batch:
         lent = np.append(base.rows.positions, -1)[cases[size:]]
         return np.append(positions, lent), weights
 
-    def _members(self, share: str) -> Iterator[tuple[float, Exact]]:
-        posteriors = self.pool.posteriors_on(self.block)
-        for member, posterior in zip(self.pool.members, posteriors, strict=True):
-            if getattr(member, share):
-                yield getattr(member, share), posterior
+    def _by_draw(self, values: Array) -> Array:
+        return values.reshape(len(self.asked), self.n_draws, *values.shape[1:]).swapaxes(0, 1)
+
+    @lazy
+    def _members(self) -> list[tuple[Member, Exact, Asked]]:
+        parts = zip(self.pool.members, self.pool.posteriors_on(self.block), strict=True)
+        return [(member, it, it.ask(self.inputs)) for member, it in parts]
 
 
 def inducing_points(views: Views, rows: Rows, alone: bool) -> Inputs:

@@ -12,6 +12,7 @@ They err in different ways, so their mean is better than any of them.
 Embeddings have no columns that matter more than others, and get one process on their directions.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
+from mtml.columns.column import DAYS
 from mtml.compute.arrays import Array, ranks_of, rows_by_code, thinned
 from mtml.compute.rows import group_means
 from mtml.constraints import targets
@@ -27,17 +29,20 @@ from mtml.constraints.problem import Problem
 from mtml.core.form import MetricForm
 from mtml.core.tasks import SHARED
 from mtml.fitting.blending import add_forms, normalized
-from mtml.gp.evidence import Block, maximize, sample_blocks
+from mtml.gp.evidence import Block, maximize, sample_blocks, score
 from mtml.gp.pairs import Metric, Parameter, Projected, Weighted
-from mtml.gp.terms import Constant, Kernel, Linear, Matern, Noise, Within
+from mtml.gp.terms import Constant, Kernel, Linear, Marked, Matern, Noise, RandomWalk, Term, Within
 from mtml.learners.base import Learner, capabilities, solve, train
 from mtml.learners.discriminant import MultitaskLDA
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Member
+from mtml.predictors.scaling import choose_scale, ranked
 
-_WEIGHING_STEPS, _SETTING_STEPS = 16, 8
+_WEIGHING_STEPS, _SETTING_STEPS, _PILOT_STEPS = 16, 8, 10
+_MODEST = 0.3  # the typical weight of a date, and of the flag of a cell that can be filled
+_WORTH_A_CLOCK = 3.0  # of evidence
 _ROUGH_POWER, _LOCAL_POWER = 0.25, 0.7  # to which the second and third members raise the weights
 _DIRECTED = 0.8  # the learner's share of the third metric
 _LOCAL_FACTORS = {"local": 2, "own local": 2, "rate": 4}  # of the third kernel, over the first's
@@ -55,9 +60,11 @@ class Typical(NamedTuple):
     local: tuple[float, float] = 0.5, 0.2
     linear: tuple[float, float] = 0.1, 0.05
     level: tuple[float, float] = 0.1, 0.1
+    time: tuple[float, float] = 0.05, 0.02
     rate: float = 0.3
     noise: float = 0.2
     group: float = 0.05
+    gap: float = 0.05
 
 
 _ON_A_SPHERE = Typical(local=(1.6, 0.4), linear=(0, 0), level=(0, 0), rate=1.1, noise=0.15)
@@ -72,42 +79,77 @@ class Learned(NamedTuple):
 
 
 def make_kernel(
-    model: Model, metrics: tuple[Metric, Metric], order: float, typical: Typical
+    model: Model,
+    metrics: tuple[Metric, Metric],
+    order: float,
+    typical: Typical,
+    clocks: Sequence[str] = (),
 ) -> Kernel:
-    """Return the kernel on a shared metric and on the tasks' own.
+    """Return the kernel on a shared metric and on the tasks' own, with the terms of some clocks.
 
     One task needs no terms of its own, and tasks that are kept apart have no others.
     """
     rate, n_tasks = Parameter("rate", typical.rate), len(model.rows.tasks)
     sides = [0] if n_tasks == 1 else [0, 1] if model.shares else [1]
-    variances = {"local": typical.local, "linear": typical.linear, "level": typical.level}
-    terms: list[Any] = []
+    times, terms = [Metric(name) for name in clocks], list[Any]()
+
+    def variance(name: str, sizes: tuple[float, float], side: int, spread: float = 1) -> Parameter:
+        size = sizes[side] if len(sides) == 2 else sum(sizes)
+        return Parameter("own " * side + name, size, spread)
+
     for side in sides:
-        local, linear, level = (
-            Parameter("own " * side + name, sizes[side] if len(sides) == 2 else sum(sizes))
-            for name, sizes in variances.items()
-        )
-        parts = Matern(local, metrics[side], rate, order), Linear(linear, metrics[side])
-        used = tuple(term for term in (*parts, Constant(level)) if term.variance.typical)
+        parts: list[Term] = [
+            Matern(variance("local", typical.local, side), metrics[side], rate, order),
+            Linear(variance("linear", typical.linear, side), metrics[side]),
+            Constant(variance("level", typical.level, side, 1.5)),
+        ]
+        for time in times:
+            size = variance(time.view, typical.time, side, 1.5)
+            if time.view.startswith("trend"):
+                drift = variance(f"drift {time.view}", typical.time, side, 1.5)
+                parts += [Linear(size, time), RandomWalk(drift, time)]
+            else:  # on a circle, this is exp(2 cos Δ − 2)
+                parts.append(Matern(size, time, Parameter("turn", spread=0), inf))
+        used = tuple(term for term in parts if term.variance.typical)
         terms += [Within("task", used)] if side else used
     if "group" in model.rows.extras:
         terms.append(Within("group", (Constant(Parameter("group", typical.group)),)))
     by_task = Parameter("task noise", spread=0.4 if n_tasks > 1 else 0, by_task=True)
-    return Kernel.of(terms, [Noise(Parameter("noise", typical.noise), by_task)], n_tasks)
+    noises: list[Term] = [Noise(Parameter("noise", typical.noise), by_task)]
+    if model.rows.classes is None and len(rates := model.views.rates) and not model.views.angular:
+        each = typical.gap / max(rates.sum(), 1)
+        noises.append(Marked(Parameter("gap noise", each, 1.5, len(rates)), "gaps"))
+    return Kernel.of(terms, noises, n_tasks)
 
 
-def learn_members(model: Model, known: Array, learner: Learner | None) -> Learned:
+def prepare_target(model: Model, known: Array) -> tuple[Model, Kernel | None]:
+    """Settle how the targets are observed. For a number, also return the pilot that judged it."""
+    if model.rows.classes is not None:
+        return model, None
+    if model.views.angular:
+        pilot = make_kernel(model, (Metric("detailed"),) * 2, inf, _ON_A_SPHERE)
+        return choose_scale(model, known, pilot), None
+    pilot, _ = _learn_smooth(model, evidence_blocks(ranked(model), known), True, _PILOT_STEPS)
+    return choose_scale(model, known, pilot), pilot
+
+
+def learn_members(
+    model: Model, known: Array, learner: Learner | None, start: Kernel | None = None
+) -> Learned:
     """Learn members from the labels of the `known` cases. A learner that is given gets fitted."""
     if model.views.angular:
         return _learn_angular(model, known, learner)
     blocks, n_tasks = evidence_blocks(model, known), len(model.rows.tasks)
     weighs = learner is None or capabilities(learner).learns
-    smooth, weights = _learn_smooth(model, blocks, weighs)
+    # Numbers, whose evidence is not tempered, get more steps.
+    steps = _WEIGHING_STEPS + (_PILOT_STEPS if model.rows.classes is None and not start else 0)
+    smooth, weights = _learn_smooth(model, blocks, weighs, steps, start if weighs else None)
+    clocks = model.views.clocks_in(smooth)
 
     traces = model.views.detailed_weights(weights[SHARED] ** _ROUGH_POWER)
     fixed = Parameter("traces", traces, spread=0, size=len(traces))
     metric = Weighted("detailed", ((fixed, np.arange(len(traces))),))
-    rough = make_kernel(model, (metric, metric), 0.5, Typical()).starting_from(smooth)
+    rough = make_kernel(model, (metric, metric), 0.5, Typical(), clocks).starting_from(smooth)
     rough = maximize(rough, blocks, _SETTING_STEPS)
 
     (rows, Z), damped = _sample(model, known), weights[SHARED] ** _LOCAL_POWER
@@ -119,7 +161,7 @@ def learn_members(model: Model, known: Array, learner: Learner | None) -> Learne
         parts = np.c_[(1 - _DIRECTED) * sizes / (damped @ variances), _DIRECTED * sizes]
         form = add_forms([_same_for_all(damped, n_tasks), directions], parts)
         metrics = Projected("plain", form), Projected("plain", form, own=True)
-        local = make_kernel(model, metrics, 1.5, Typical(linear=(0, 0)))
+        local = make_kernel(model, metrics, 1.5, Typical(linear=(0, 0)), clocks)
         kernels.append(local.starting_from(smooth, _LOCAL_FACTORS))
         shown = add_forms([shown, form], np.full((n_tasks + 1, 2), 0.5))
     return Learned(_with_kernels(model, kernels, weights), shown, np.sqrt(damped))
@@ -145,18 +187,35 @@ def evidence_blocks(model: Model, known: Array) -> list[Block]:
     return [block._replace(Y=block.Y / scale) for block in blocks]
 
 
-def _learn_smooth(model: Model, blocks: list[Block], weighs: bool) -> tuple[Kernel, Array]:
+def _learn_smooth(
+    model: Model, blocks: list[Block], weighs: bool, steps: int, start: Kernel | None = None
+) -> tuple[Kernel, Array]:
     """Return the first member's kernel, and each task's weight of each feature."""
-    sources, spread = model.views.plain_sources, float(weighs)
-    size = int(sources.max()) + 1
-    shared = Parameter("columns", 1.0, spread, size), sources
-    own = Parameter("task columns", 1.0, 0.6 * spread, size, by_task=True), sources
+    views, spread = model.views, float(weighs)
+    # A flag shares its column's weight, unless it only says that a value is unknown.
+    apart = np.append(np.zeros(len(views.sources), bool), views.fillable[views.flagged])
+    entries = ranks_of(views.plain_sources + apart * len(views.fillable))
+    typical, size = np.ones(entries.max() + 1), int(entries.max()) + 1
+    if weighs:
+        typical[entries[apart]] = typical[entries[np.flatnonzero(views.kinds == DAYS)]] = _MODEST
+    shared = Parameter("columns", typical, spread, size), entries
+    own = Parameter("task columns", 1.0, 0.6 * spread, size, by_task=True), entries
     metrics = Weighted("plain", (shared,)), Weighted("plain", (shared, own))
-    # Numbers, whose evidence is not tempered, get twice the steps.
-    steps = _WEIGHING_STEPS * (2 if model.rows.classes is None else 1)
-    kernel = maximize(make_kernel(model, metrics, 1.5, Typical()), blocks, steps)
+
+    def with_clocks(clocks: Sequence[str], values: Kernel | None) -> Kernel:
+        kernel = make_kernel(model, metrics, 1.5, Typical(), clocks)
+        return kernel if values is None else kernel.starting_from(values)
+
+    settled = model.members[0].kernel if model.members else start
+    clocks = list(views.clocks) if settled is None else views.clocks_in(settled)
+    kernel = maximize(with_clocks(clocks, start), blocks, steps)
+    if settled is None and clocks and blocks:  # a date that means nothing should cost nothing
+        bar = score(kernel, blocks) + _WORTH_A_CLOCK
+        without = (with_clocks([it for it in clocks if it != name], kernel) for name in clocks)
+        kept = [name for name, it in zip(clocks, without, strict=True) if score(it, blocks) > bar]
+        kernel = with_clocks(kept, kernel)
     by_task = kernel.values.get("task columns", np.ones((2, size)))
-    return kernel, (kernel.values["columns"] * by_task)[:, sources]
+    return kernel, (kernel.values["columns"] * by_task)[:, entries]
 
 
 def _learn_angular(model: Model, known: Array, learner: Learner | None) -> Learned:
@@ -182,7 +241,7 @@ def _learn_angular(model: Model, known: Array, learner: Learner | None) -> Learn
 
 
 def _with_kernels(model: Model, kernels: list[Kernel], relevance: Array) -> Model:
-    members = [Member(kernel, 1 / len(kernels), 1 / len(kernels)) for kernel in kernels]
+    members = [Member(kernel, 1 / len(kernels), float(kernel is kernels[0])) for kernel in kernels]
     return replace(model, members=members, relevance=relevance)
 
 
@@ -218,7 +277,11 @@ def _find_directions(
     model: Model, learner: Learner | None, rows: Rows, Z: Array, scales: Array
 ) -> MetricForm | None:
     """Return a learner's metrics over the plain features, each of total variance 1."""
-    target = targets.Numbers(rows.y) if rows.classes is None else targets.Classes(rows.y)
+    target = (
+        targets.Numbers(model.target.observe(rows, rows.y)[:, 0])
+        if rows.classes is None
+        else targets.Classes(rows.y)
+    )
     problem = Problem.build(Z * scales, rows.tasks, rows.codes, np.ones(len(rows.tasks)), target)
     is_part = len(rows) < sum(map(len, model.cases.values()))
     # Given all the rows, a user's learner says for itself why it can learn nothing.

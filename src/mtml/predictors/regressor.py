@@ -5,23 +5,31 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.core.options import LEVEL, SHARE
 from mtml.core.snapshots import on_snapshot
-from mtml.core.state import require_fitted
+from mtml.core.state import require_fitted, with_options
+from mtml.exceptions import DataWarning, warn
 from mtml.neighbors.rows import Rows
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.docstrings import document_predictor
+from mtml.predictors.fitting import calibrate, hold_out
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch
+from mtml.predictors.scaling import doubt_added
 from mtml.predictors.targets.numbers import Numbers
+from mtml.predictors.targets.scales import Scale
+from mtml.predictors.views import Queries
 
 
 @document_predictor
+@with_options
 class AutoRegressor(RegressorMixin, AutoPredictor):
     """Predict a number from a raw table of related tasks with few targets each.
 
@@ -31,10 +39,15 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
     Parameters
     ----------
     {options}
+    robust : bool, default=True
+        Do not learn from a target that looks like a slip, such as a lost decimal point.
 
     Attributes
     ----------
     {attributes}
+    doubted_rows_ : pandas DataFrame
+        Each doubted row's "id", "task" and "target", and the target that was "expected". Correct
+        them with `add_rows`, or refit.
 
     Examples
     --------
@@ -44,6 +57,8 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
     >>> model.predict_interval(X[:4, 1:], level=0.9, tasks=0).shape
     (4, 2)
     """
+
+    robust: bool = True
 
     @on_snapshot
     def predict(self, X: Table, *, tasks: Any = None, min_confidence: float = 0) -> Array:
@@ -73,8 +88,8 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
     def predict_interval(self, X: Table, level: float = 0.9, *, tasks: Any = None) -> Array:
         """Return an interval around each prediction that holds the target with this probability.
 
-        It is wider for a row that is unlike the training rows, and for a noisy or unseen task. Its
-        scale is set by the errors on training rows that are held out one at a time.
+        It is as skewed as the errors on training rows that are held out. It is wider for a row that
+        has empty cells or is unlike those rows, for a later date, and for a noisy or unseen task.
 
         Parameters
         ----------
@@ -88,8 +103,36 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
             Lower and upper ends, which are infinite for a task with no rows that it may use.
         """
         LEVEL.check("level", level)
-        ends = partial(_quantiles, levels=np.array([1 - level, 1 + level]) / 2)
-        return self._predict(ends, np.array([-np.inf, np.inf]), X, tasks)
+        return self._quantiles(X, np.array([1 - level, 1 + level]) / 2, [-np.inf, np.inf], tasks)
+
+    @on_snapshot
+    def predict_quantiles(self, X: Table, quantiles: Any, *, tasks: Any = None) -> Array:
+        """Return the values that each row's target stays under with these probabilities.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+        quantiles : sequence of float
+            Each between 0 and 1, as in `[0.1, 0.5, 0.9]`.
+        tasks : array-like of shape (n_rows,) or one task, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            NaN for a task with no rows that it may use.
+        """
+        levels = list(quantiles) if np.iterable(quantiles) else [quantiles]
+        for level in levels or [None]:
+            LEVEL.check("Each of quantiles", level)
+        return self._quantiles(X, np.array(levels, float), [np.nan] * len(levels), tasks)
+
+    @property
+    def doubted_rows_(self) -> pd.DataFrame:
+        """The rows whose targets look like slips, and which the model does not learn from."""
+        check_is_fitted(self)
+        if self._parts is None:
+            return _list_doubted(self._model)
+        return pd.concat(self._parts.models.gather(_list_doubted), ignore_index=True)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None, *, tasks: Any = None) -> float:
         """Return R²: the share of the targets' variance that the predictions explain.
@@ -108,12 +151,49 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
             raise ValueError(f"{lost.sum():,} row(s) cannot be scored: their task gets no answer.")
         return float(r2_score(rows.y, predicted, sample_weight=rows.weights))
 
+    def _quantiles(self, X: Table, levels: Array, blank: list[float], tasks: Any) -> Array:
+        found = self._predict(partial(_quantiles, levels=levels), np.array(blank), X, tasks)
+        if self._model.target.is_blind:
+            warn(
+                "Intervals have no width, as the targets that were learned together are all "
+                "equal. Add rows whose targets vary.",
+                DataWarning,
+            )
+        return found
+
+    def _keep(self, model: Model) -> None:
+        super()._keep(model)
+        if self._parts is None:
+            count = int(model.rows.extras["doubted"].sum())
+        else:
+            count = len(self.doubted_rows_)
+        if count:
+            self.notes_.append(
+                f"Doubted {count:,} target(s), which lie far from what all else suggests, and did "
+                "not learn from them. robust=False undoes that."
+            )
+
     def _with_targets(self, rows: Rows, y: Array) -> Rows:
         return replace(rows, y=y)
 
     def _make_target(self, rows: Rows, usual_size: float) -> Numbers:
-        peak = np.abs(rows.y).max() or 1.0  # or the squares might overflow
-        return Numbers(usual_size, float(rows.y.mean()), float(peak * (rows.y / peak).std() or 1))
+        scale = Scale.plain(0, 1, len(rows.tasks))  # until one is chosen
+        return Numbers(usual_size, scale, robust=bool(self.robust))
+
+    def _adopt(self, rows: Rows, removed: Array) -> None:
+        old = self._model.rows
+        super()._adopt(doubt_added(self._model, rows), removed)
+        model, target = self._model, self._model.target
+        if target.is_blind:  # the fit saw no error, and these rows may show some
+            self._keep(calibrate(model, hold_out(model)))
+            return
+        touched = np.unique(
+            np.append(old.codes[removed], rows.codes[rows.positions >= old.n_given])
+        )
+        for task in touched[(touched >= rows.n_fitted) & (model.homes[touched] == touched)]:
+            pool = model.pool(task)
+            target = target.with_width(task, pool.hold_out(pool.units)[0])
+        self._keep(model.with_target(target, model.trust))
 
 
 def _means(model: Model[Numbers], batch: Batch, least: float) -> Array:
@@ -123,3 +203,9 @@ def _means(model: Model[Numbers], batch: Batch, least: float) -> Array:
 
 def _quantiles(model: Model[Numbers], batch: Batch, levels: Array) -> Array:
     return model.target.quantiles(batch, levels)
+
+
+def _list_doubted(model: Model[Numbers]) -> pd.DataFrame:
+    rows = model.rows.take(np.flatnonzero(model.rows.extras["doubted"]))
+    expected = model.predict(Queries.of(rows), partial(_means, least=0), np.nan, 1)
+    return pd.DataFrame(rows.described() | {"expected": expected})

@@ -29,6 +29,7 @@ from mtml.predictors.fitting import arrange, calibrate, hold_out
 from mtml.predictors.model import COMMON, Model
 from mtml.predictors.pools import Whole, inducing_points
 from mtml.predictors.repeats import find_subjects
+from mtml.predictors.scaling import mark_slips
 from mtml.predictors.views import Queries
 
 _SPREAD_ROWS = 2500  # of the sample, over all tasks alike
@@ -102,7 +103,7 @@ def sample(
 
 def emptied(model: Model, size: int) -> Model:
     """Return a sample's model with none of its rows, as the start of one of `size` rows."""
-    return _with(model, replace(model.rows.take(np.arange(0)), n_given=size, n_first=size))
+    return model.with_store(replace(model.rows.take(np.arange(0)), n_given=size, n_first=size))
 
 
 def solve(model: Model, rows: Shards[Rows], bounds: Array, size: int) -> tuple[Model, Parts]:
@@ -119,13 +120,18 @@ def solve(model: Model, rows: Shards[Rows], bounds: Array, size: int) -> tuple[M
     judges = models.pick(thinned(np.arange(len(models)), _CALIBRATING_SHARDS).tolist())
     targets, trusts = zip(*judges.gather(_judge), strict=True)
     centres, sizes = zip(*models.gather(_outline), strict=True)
-    calibration = model.target.pooled(targets), pooled_trust(trusts)
+    target = model.target.pooled(targets)
+    if model.rows.classes is None:
+        target = target.allowing(np.concatenate(models.gather(_extremes)))
+    calibration = target, pooled_trust(trusts)
     # Kept without the fit's warnings, which every query would otherwise issue again.
     models = Shards.persist(lazily(Model.with_target, it, *calibration) for it in models.delayed())
     models.gather(bool)  # so that the fit has ended when it returns
     holders = np.repeat(np.arange(len(centres)), list(map(len, centres)))
     places = np.sum(sizes, axis=0), np.concatenate(centres), holders
-    model = _with(model.with_target(*calibration), replace(model.rows, n_given=size, n_first=size))
+    model = model.with_target(*calibration).with_store(
+        replace(model.rows, n_given=size, n_first=size)
+    )
     return model, Parts(models.map(attrgetter("rows")), models, bounds, *places)
 
 
@@ -141,16 +147,12 @@ def joined(model: Model, parts: Sequence[Rows]) -> Model:
         for name in ("X", "codes", "positions", "y")
     }
     rows = replace(parts[0], ids=joined_ids(*(it.names for it in parts)), extras=extras, **columns)
-    return _with(model, rows.take(np.argsort(rows.positions)))
+    return model.with_store(rows.take(np.argsort(rows.positions)))
 
 
 def _with_whole(model: Model, whole: Whole | None) -> Model:
     """Return a shard's model with what it must know of the others."""
     return replace(model, whole=whole)
-
-
-def _with(model: Model, rows: Rows) -> Model:
-    return replace(model, index=replace(model.index, rows=rows))
 
 
 def _sample_shard(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard, Array]:
@@ -174,7 +176,11 @@ def _lay_out(rows: Rows, empty: Model) -> Model:
     subjects = next((codes for _, codes in find_subjects(None, rows.ids, rows.codes)), None)
     rows, _ = arrange(rows, subjects, empty.views.sources)
     extras = {"group": rows.positions, **rows.extras}  # all shards have the sample's kinds
-    model = _with(empty, replace(rows, extras={name: extras[name] for name in empty.rows.extras}))
+    model = empty.with_store(
+        replace(rows, extras={name: extras[name] for name in empty.rows.extras})
+    )
+    if rows.classes is None:
+        model = mark_slips(model, model.members[0].kernel, [model.target.scale])
     return model.laid_out(model.cases, share=len(rows) / rows.n_given)
 
 
@@ -196,6 +202,10 @@ def _lend(model: Model, whole: Whole) -> tuple[Any, ...]:
 def _judge(model: Model) -> tuple[Any, Any]:
     model = calibrate(model, hold_out(model, by_task=False))
     return model.target, model.trust
+
+
+def _extremes(model: Model) -> Array:
+    return np.quantile(model.rows.y[~model.rows.extras["doubted"]], [0, 1])
 
 
 def _outline(model: Model) -> tuple[Array, Array]:

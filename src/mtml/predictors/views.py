@@ -6,17 +6,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mtml.columns.encoder import COMPONENT, LEVEL, NUMBER
+from mtml.columns.column import COMPONENT, CYCLE, DAYS, LEVEL, NUMBER
 from mtml.compute.arrays import Array
 from mtml.compute.rows import directions, squared_norms
 from mtml.core.state import stored
 from mtml.gp.pairs import Inputs
+from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
 
 _LEVEL_SIZE = 1.4  # of a one-hot level or a gap, where a number has deviation 1
 _SOFT_LIMIT = 4.0  # deviations
 _KNOTS, _KNOT_ROWS = 65, 4
 _WAVES = np.array([1.2, 0.6, 0.4, 0.3])  # the sizes of a rank and of its three faster cosines
+_MOSTLY_EMPTY, _FEW_LEVELS = 0.5, 20
+_LAST_DAY = 3**0.5  # deviations: the end of dates that are spread evenly
 _MOST_DETAILED = 1000
 _NARROWEST_EMBEDDING = 32
 # How far embeddings' lengths may vary, against their mean: as separate columns, and in one cell.
@@ -42,7 +45,8 @@ class Queries(NamedTuple):
 
 @stored(
     "Views",
-    "sources kinds centres scales flagged rates norm detailed knots ranks angular variances",
+    "sources kinds centres scales flagged rates norm detailed knots ranks angular variances "
+    "fillable",
 )
 @dataclass(frozen=True, eq=False)
 class Views:
@@ -69,6 +73,8 @@ class Views:
     angular : bool
         Whether the rows are embeddings.
     variances : ndarray of shape (plain,)
+    fillable : ndarray of shape (columns,)
+        Where a query's empty cell stands for a value that is unknown, and may be drawn.
     """
 
     sources: Array
@@ -83,6 +89,7 @@ class Views:
     ranks: Array
     angular: bool
     variances: Array
+    fillable: Array
 
     @classmethod
     def learn(cls, X: Array, gaps: Array, sources: Array, kinds: Array) -> Self:
@@ -109,25 +116,37 @@ class Views:
 
         rates = gaps.mean(axis=0)
         flagged = np.flatnonzero((rates > 0) & (rates < 1))
-        varied = (kinds == NUMBER) & (np.count_nonzero(np.diff(knots), axis=1) > 1)
+        varied = np.isin(kinds, (NUMBER, DAYS)) & (np.count_nonzero(np.diff(knots), axis=1) > 1)
         detailed = np.flatnonzero(varied & (varied.sum() <= _MOST_DETAILED))
         curves = [_rank_curve(ordered[: counts[it], it]) for it in detailed]
         knots, ranks = np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1)
         parts = sources, kinds, centres, scales, flagged, rates[flagged]
-        views = cls(*parts, 1.0, detailed, knots, ranks, angular, np.ones(0))
+        # Where most cells are empty, that is a value. One of very many levels is simply another.
+        n_levels = np.bincount(sources, kinds == LEVEL, len(rates))
+        fillable = (rates < _MOSTLY_EMPTY) & (n_levels <= _FEW_LEVELS) & (not angular)
+        views = cls(*parts, 1.0, detailed, knots, ranks, angular, np.ones(0), fillable)
         variances = views.plain(X, gaps).var(axis=0)
         if (total := variances.sum()) == 0:
             raise ValueError("There is nothing to learn from: all rows of X are equal.")
         return replace(views, norm=float(total**-0.5), variances=variances / total)
 
-    def __call__(self, queries: Queries) -> Inputs:
-        """Return the views of new rows, each of which weighs 1 and is in a group of its own."""
+    def __call__(self, queries: Queries, flags: Array | None = None) -> Inputs:
+        """Return the views of new rows, each of which weighs 1 and is in a group of its own.
+
+        `flags` marks the cells that were empty, if some have since been filled.
+        """
         X, gaps, tasks = queries
-        plain, ones = self.plain(X, gaps), np.ones(len(tasks), np.intp)
-        detailed = (
-            directions(plain) if self.angular else np.hstack([plain, *self._details(X, gaps)])
-        )
-        return {"plain": plain, "detailed": detailed, "task": tasks, "weight": ones, "group": -ones}
+        plain, ones = self.plain(X, gaps, flags=flags), np.ones(len(tasks), np.intp)
+        views = {"plain": plain, "task": tasks, "weight": ones, "group": -ones}
+        if self.angular:
+            return views | {"detailed": directions(plain)}
+        for name, features in self.clocks.items():
+            views[name] = X[:, features]
+            if name.startswith("trend"):  # from about -1/2 to 1/2 over the training rows
+                days = (X[:, features] - self.centres[features]) * ~gaps[:, self.sources[features]]
+                views[name] = days * self.scales[features] / (2 * _LAST_DAY)
+        detailed = np.hstack([plain, *self._details(X, gaps)])
+        return views | {"detailed": detailed, "gaps": gaps[:, self.flagged]}
 
     def of(self, rows: Rows) -> Inputs:
         """Return the views of training rows."""
@@ -154,16 +173,41 @@ class Views:
         """Each plain feature's column."""
         return np.concatenate([self.sources, self.flagged])
 
-    def plain(self, X: Array, gaps: Array, clip: bool = True) -> Array:
+    @cached_property
+    def detail_sources(self) -> Array:
+        """Each detail's column."""
+        return np.tile(self.sources[self.detailed], len(_WAVES))
+
+    @cached_property
+    def clocks(self) -> dict[str, slice]:
+        """The features of each date's trend and of each of its cycles, by their view's name."""
+        trends, cycles = np.flatnonzero(self.kinds == DAYS), np.flatnonzero(self.kinds == CYCLE)
+        return {f"trend {i}": slice(i, i + 1) for i in trends} | {
+            f"cycle {i}": slice(i, i + 2) for i in cycles[::2] if len(trends)
+        }
+
+    def clocks_in(self, kernel: Kernel) -> list[str]:
+        """Return the clocks that a kernel has terms for."""
+        return [name for name in self.clocks if {name, f"own {name}"} & kernel.values.keys()]
+
+    def plain(self, X: Array, gaps: Array, clip: bool = True, flags: Array | None = None) -> Array:
         """Return the plain features. An empty number is at its column's centre."""
         Z = (X - self.centres) * self.scales
         np.clip(Z, -1e100, 1e100, out=Z)
         if clip and not self.angular:
+            days = self.kinds == DAYS  # what comes later is for the terms of time to say
+            Z[:, days] = Z[:, days].clip(-_LAST_DAY, _LAST_DAY)
             Z /= np.sqrt(1 + np.square(Z * ((self.kinds != LEVEL) / _SOFT_LIMIT)))
         if gaps.any():
             Z[gaps[:, self.sources] & (self.kinds != LEVEL)] = 0
         if len(self.flagged):
-            Z = np.hstack([Z, _LEVEL_SIZE * (gaps[:, self.flagged] - self.rates)])
+            Z = np.hstack(
+                [
+                    Z,
+                    _LEVEL_SIZE
+                    * ((gaps if flags is None else flags)[:, self.flagged] - self.rates),
+                ]
+            )
         Z *= self.norm
         return Z
 

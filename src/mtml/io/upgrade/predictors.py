@@ -26,6 +26,7 @@ from mtml.predictors.sharded import joined
 from mtml.predictors.targets import Target
 from mtml.predictors.targets.classes import Classes
 from mtml.predictors.targets.numbers import Numbers
+from mtml.predictors.targets.scales import Scale
 from mtml.predictors.views import Views
 
 _RECORDS = {"Ensemble", "Cases", "Features", "Member", "Kernel", "Panel", "Solution", "Parts"}
@@ -49,7 +50,9 @@ def upgraded(node: Node, arrays: dict[str, Array]) -> Any:
     target: Target
     if old.index.rows.classes is None:
         scores = tuple(np.r_[-sizes[::-1], 0, sizes] for sizes in calibration)
-        target = Numbers(1, float(old.index.rows.y.mean()), old.scale, scores)
+        n_tasks = len(old.index.rows.tasks)
+        scale = Scale.plain(float(old.index.rows.y.mean()), old.scale, n_tasks)
+        target = Numbers(1, scale, scores=scores, widths=np.ones(n_tasks + 1))
     else:
         # The odds were of plain counts, as today's are if every class has one vast frequency.
         costs, odds = decode(options["class_weight"], arrays), np.pad(calibration, [(0, 0), (0, 1)])
@@ -80,7 +83,8 @@ def _model(old: Old, parts: Old | None, target: Target, trust: Any) -> Model:
         for it in old.members
     ]
     relevance = np.array([old.members[0].form[task].diagonal for task in [*range(n_tasks), SHARED]])
-    model = Model(old.index, Views(**features), members, relevance, target, trust)
+    views = Views(**features, fillable=np.zeros(old.cases.gaps.shape[1], bool))
+    model = Model(old.index, views, members, relevance, target, trust)
     if parts is not None:
         inducing = old.index.rows.positions[old.panels[0].inducing] if old.panels else []
         return joined(model, [_shard(part, inducing) for part in parts.ensembles])
@@ -99,7 +103,7 @@ def _rows(old: Old) -> Rows:
         by_case["inducing"][panel.inducing] = True
         for number, block in enumerate(panel.blocks):
             by_case["block"][block], by_case["lends"][block] = number, number < panel.n_lenders
-    by_case |= {"gaps": cases.gaps, "weight": cases.weights}
+    by_case |= {"gaps": cases.gaps, "weight": cases.weights, "doubted": cases.rows < 0}
     if cases.groups is not None:  # rows that were added with no group had the key 0
         keys = cases.group_keys & np.iinfo(np.int64).max
         by_case["group"] = np.where(keys == 0, rows.positions[cases.rows], keys)

@@ -41,9 +41,17 @@ class Target:
         """Return the calibration for known tasks that several shards give together."""
         raise NotImplementedError
 
-    def revised(self, old: Rows, new: Rows) -> Self:
-        """Return the target of a model whose rows have changed."""
+    def revised(self, old: Rows, new: Rows, touched: Array) -> Self:
+        """Return the target of a model in which the `touched` tasks' rows have changed."""
         return self
+
+    def for_tasks(self, tasks: Array) -> Self:
+        """Return the target of these tasks, in this order. -1 has what an unseen task has."""
+        return self
+
+    def describe(self) -> list[str]:
+        """Say in plain words what was chosen."""
+        return []
 
     def answers_for(self, pool: Pool, task: int) -> bool:
         """Say whether a pool has anything that a task may be told."""

@@ -66,10 +66,10 @@ class Classes(Target):
         """Return the probability of each of the pool's classes."""
         pool, known = batch.pool, self.familiarity(batch)
         counts = pool.totals_of(batch.queries.tasks)[1]
-        features = _features(batch.mean, counts, pool.offset + self.smoothing)
-        scores = np.einsum("qf,fqc->qc", np.c_[known, 1 - known] @ self.odds, features)
+        features = [_features(it, counts, pool.offset + self.smoothing) for it in batch.means]
+        scores = np.einsum("qf,dfqc->dqc", np.c_[known, 1 - known] @ self.odds, features)
         allowed = (counts > 0) | ~self._private(pool)
-        shares = softmax(np.where(allowed, scores + self._log_costs(pool), -np.inf), axis=1)
+        shares = softmax(np.where(allowed, scores + self._log_costs(pool), -np.inf), axis=2).mean(0)
         return ((1 - _DOUBT) * shares + _DOUBT / allowed.sum(axis=1, keepdims=True)) * allowed
 
     def calibrated(self, known: Sequence[HeldOut], new: Sequence[HeldOut]) -> Self:
@@ -83,7 +83,7 @@ class Classes(Target):
         known = np.mean([part.odds[0] for part in parts], axis=0)
         return replace(self, odds=np.array([known, self.odds[1]]))
 
-    def revised(self, old: Rows, new: Rows) -> Self:
+    def revised(self, old: Rows, new: Rows, touched: Array) -> Self:
         """Forget the names of erased classes."""
         if not isinstance(self.class_weight, Mapping) or old.classes is new.classes:
             return self

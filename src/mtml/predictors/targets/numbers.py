@@ -1,72 +1,228 @@
-"""A number: one column, and intervals from the conformal scores of held-out cases."""
+"""A number: one column on a scale of its own, and a distribution from held-out errors.
+
+A query's target is `Scale.back` of its posterior mean plus its deviation times a conformal score.
+Quantiles and the expected value both follow from that, within the bounds that the targets have.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy import stats
 
-from mtml.compute.arrays import Array
+from mtml.compute.arrays import Array, lazy
 from mtml.core.state import stored
+from mtml.core.tasks import SHARED
 from mtml.neighbors.rows import Rows
 from mtml.predictors.pools import Batch, HeldOut
 from mtml.predictors.targets import Target
+from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
 
 _KEPT_SCORES = 2001
+_NODES = (np.arange(64) + 0.5) / 64  # the quantiles whose mean is the expected value
+_PRIOR_ROWS = 5  # that an added task's width starts with
+_SLOPE_PENALTY = 8.0
+_AT_A_BOUND = 0.02  # of the rows, which must have the least or the greatest target
+_SKEWED = "The target is skewed, so it is modelled by its {}. Answers are in its own units."
+_POWERS = {
+    0.5: _SKEWED.format("square root"),
+    0.25: _SKEWED.format("fourth root"),
+    0.0: _SKEWED.format("logarithm"),
+}
+_MODES = {
+    BY_SIZE: "Tasks differ in size, so each one's targets are measured against their own mean.",
+    BY_SPREAD: "Tasks differ in spread, so each one's targets are measured against their own.",
+}
 
 
-@stored("NumberTarget", "usual_size centre scale scores")
+@stored("NumberTarget", "usual_size scale bounds scores slopes widths robust")
 @dataclass(frozen=True, eq=False)
 class Numbers(Target):
     """A number as a target.
 
     Attributes
     ----------
-    centre, scale : float
-        What the processes take as 0 and as 1.
+    scale : Scale
+    bounds : tuple of float
+        What no answer may lie below, and above.
     scores : tuple of ndarray
         For a known task and for a new one, held-out errors over their deviations, in order.
+    slopes : ndarray
+        Of the logarithm of a deviation's factor, in `_trend_features`.
+    widths : ndarray
+        Each task's further factor, and last an unseen task's.
+    robust : bool
+        Whether slips are doubted.
     """
 
-    centre: float = 0.0
-    scale: float = 1.0
+    scale: Scale
+    bounds: tuple[float, float] = -np.inf, np.inf
     scores: tuple[Array, ...] = ()
+    slopes: Array = field(default_factory=lambda: np.zeros(2))
+    widths: Array = field(default_factory=lambda: np.ones(1))
+    robust: bool = True
 
     def observe(self, rows: Rows, columns: Array) -> Array:
-        """Return the standardised targets."""
-        return (rows.y[:, None] - self.centre) / self.scale
+        """Return the targets on the scale."""
+        return self.scale.forward(rows.y, rows.codes)[:, None]
 
     def means(self, batch: Batch) -> Array:
         """Return each query's expected target."""
-        return self.centre + self.scale * batch.mean[:, 0]
+        if self.scale.power == 1 and np.isinf(self.bounds).all():
+            return self.scale.back(batch.mean, batch.queries.tasks)[:, 0]
+        return self._spread(batch, self._nodes).mean(axis=1)
 
     def quantiles(self, batch: Batch, levels: Array) -> Array:
         """Return the values that each query's target stays under with these probabilities."""
-        known, new = (_quantiles(scores, levels) for scores in self.scores)
-        scores = new + (known - new) * self.familiarity(batch)[:, None]
-        return self.centre + self.scale * (batch.mean + np.sqrt(batch.variance)[:, None] * scores)
+        return self._spread(batch, np.array([_quantiles(it, levels) for it in self.scores]))
+
+    def errors(self, batch: Batch, y: Array) -> Array:
+        """Return how many deviations these targets lie from what is expected of them."""
+        found = self.scale.forward(y, batch.queries.tasks) - batch.mean[:, 0]
+        return found / self._deviations(batch)
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether no held-out error was ever seen, so that nothing measures an interval."""
+        return not np.ptp(self.scores[0])
 
     def calibrated(self, known: Sequence[HeldOut], new: Sequence[HeldOut]) -> Self:
-        """Return the target with the held-out cases' conformal scores."""
-        return replace(self, scores=(self._scores(known), self._scores(new or known)))
+        """Return the target with the widths and the conformal scores of held-out cases."""
+        n_tasks = len(self.scale.sizes) - 1
+        means, errors, tasks, weights = self._held_out(known)
+        slopes = _fit_slopes(features := _trend_features(means), np.abs(errors))
+        errors = errors / np.exp(features @ slopes)
+        widths, others = _fit_widths(np.abs(errors), tasks, n_tasks)
+        if self.scale.mode != AS_ONE:  # the rows that set a task's scale lie closer to it
+            sizes = np.bincount(tasks, minlength=n_tasks + 1)
+            widths = widths * np.sqrt(1 + (sizes > 0) / sizes.clip(min=1) ** 2)
+        scores = unseen = _summarize(errors / others, weights)
+        if new:
+            means, errors, _, weights = self._held_out(new)
+            unseen = _summarize(errors / np.exp(_trend_features(means) @ slopes), weights)
+        return replace(self, scores=(scores, unseen), slopes=slopes, widths=widths)
 
     def pooled(self, parts: Sequence[Self]) -> Self:
-        """Merge the shards' scores."""
-        known = np.sort(np.concatenate([part.scores[0] for part in parts]))
-        return replace(self, scores=(known, self.scores[1]))
+        """Merge the shards' scores. Each knows the widths of its own tasks."""
+        known = np.concatenate([part.scores[0] for part in parts])
+        slopes = np.mean([part.slopes for part in parts], axis=0)
+        widths = np.prod([part.widths for part in parts], axis=0)
+        scores = _summarize(known, np.ones(len(known))), self.scores[1]
+        return replace(self, scores=scores, slopes=slopes, widths=widths)
 
-    def _scores(self, parts: Sequence[HeldOut]) -> Array:
+    def revised(self, old: Rows, new: Rows, touched: Array) -> Self:
+        """Place the added tasks whose rows have changed, and keep the bounds that still hold."""
+        scale, believed = self.scale, ~new.extras["doubted"]
+        for task in touched[touched >= new.n_fitted]:
+            scale = scale.with_added(task, new.y[believed & (new.codes == task)])
+        # A bound is some rows' own value, and must go when the last of them does.
+        low, high = self.bounds
+        low = low if low in new.y or low == 0 else 0.0 if low > 0 else -np.inf
+        high = high if high in new.y or high == 0 else np.inf
+        fresh = new.y[believed & (new.positions >= old.n_given)]
+        return replace(self, scale=scale, bounds=(low, high)).allowing(fresh)
+
+    def allowing(self, y: Array) -> Self:
+        """Return the target without any bound that these targets break."""
+        low, high = self.bounds
+        if y.min(initial=low) < low:
+            low = 0.0 if y.min() >= 0 else -np.inf
+        return replace(self, bounds=(low, high if y.max(initial=high) <= high else np.inf))
+
+    def describe(self) -> list[str]:
+        """Say in plain words what was chosen."""
+        notes = [_POWERS.get(self.scale.power), _MODES.get(self.scale.mode)]
+        for side, bound in zip(("below", "above"), self.bounds, strict=True):
+            if np.isfinite(bound):
+                notes.append(f"No target is {side} {bound:g}, so no answer is.")
+        return [note for note in notes if note]
+
+    def for_tasks(self, tasks: Array) -> Self:
+        """Return the target of these tasks."""
+        widths = self.widths[np.append(tasks, SHARED)]
+        return replace(self, scale=self.scale.for_tasks(tasks), widths=widths)
+
+    def with_width(self, task: int, held_out: HeldOut) -> Self:
+        """Return the target with the width that an added task's held-out cases show."""
+        means, errors, _, _ = self._held_out([held_out])
+        sizes = np.abs(errors) / np.exp(_trend_features(means) @ self.slopes)
+        widths, usual = self.widths.copy(), np.abs(self.scores[0]).mean() or 1.0
+        widths[task] = (sizes.sum() / usual + _PRIOR_ROWS) / (len(sizes) + _PRIOR_ROWS)
+        return replace(self, widths=widths)
+
+    @lazy
+    def _nodes(self) -> Array:
+        known, new = (_quantiles(scores, _NODES) for scores in self.scores)
+        # The posterior mean is unbiased in a known task, whatever the mean of a few scores is.
+        return np.array([known - known.mean(), new - new.mean() * (self.scale.mode == AS_ONE)])
+
+    def _deviations(self, batch: Batch) -> Array:
+        factors = np.exp(_trend_features(batch.mean[:, 0]) @ self.slopes)
+        factors *= self.widths[batch.queries.tasks]
+        return np.sqrt(batch.variance * factors**2 + batch.means[..., 0].var(axis=0))
+
+    def _spread(self, batch: Batch, scores: Array) -> Array:
+        """Return the targets at some scores, given for a known task and for a new one."""
+        known = self.familiarity(batch)
+        z = batch.mean + self._deviations(batch)[:, None] * (np.c_[known, 1 - known] @ scores)
+        return self.scale.back(z, batch.queries.tasks).clip(*self.bounds)
+
+    def _held_out(self, parts: Sequence[HeldOut]) -> tuple[Array, ...]:
+        """Return held-out means, errors over their deviations, tasks and weights."""
+        found = []
         # A pool whose targets are all equal has no errors, and would narrow the others' intervals.
-        parts = [it for it in parts if np.ptp(it.pool.rows.y)] or parts[:1]
-        errors = [(it.pool.targets(it.rows)[:, 1] - it.mean[:, 0]) for it in parts]
-        sizes = (
-            np.abs(np.concatenate(errors)) / np.concatenate([it.variance for it in parts]) ** 0.5
-        )
-        weights = np.concatenate([it.rows.extras["weight"] for it in parts])
-        levels = (np.arange(count := min(len(sizes), _KEPT_SCORES)) + 0.5) / count
-        kept = np.quantile(sizes, levels, method="inverted_cdf", weights=weights)
-        return np.r_[-kept[::-1], 0, kept]
+        for it in [it for it in parts if np.ptp(it.pool.rows.y)] or parts[:1]:
+            rows, means = it.rows, it.mean[:, 0]
+            z = self.scale.forward(rows.y, 0 * rows.codes + SHARED if it.by_task else rows.codes)
+            found.append((means, (z - means) / it.variance**0.5, rows.codes, rows.extras["weight"]))
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+
+def find_bounds(y: Array) -> tuple[float, float]:
+    """Return 0 below amounts, and a floor or a ceiling at which targets pile up."""
+    low, high, many = float(y.min()), float(y.max()), max(_AT_A_BOUND * len(y), 3)
+    if low == high:
+        return -np.inf, np.inf
+    floor = low if np.count_nonzero(y == low) >= many else 0.0 if low >= 0 else -np.inf
+    ceiling = high if np.count_nonzero(y == high) >= many else 0.0 if high <= 0 else np.inf
+    return floor, ceiling
+
+
+def _trend_features(means: Array) -> Array:
+    """Return what the logarithm of a deviation's factor is linear in."""
+    bounded = 2 * np.tanh(means / 2)
+    return np.c_[bounded, bounded**2 - 0.5]
+
+
+def _fit_slopes(features: Array, sizes: Array) -> Array:
+    """Fit a gamma regression of the errors' sizes, under a prior that they are all alike."""
+    A, weights = np.c_[np.ones(len(sizes)), features], np.zeros(features.shape[1] + 1)
+    if not sizes.any():
+        return weights[1:]
+    sizes, penalty = sizes / sizes.mean(), np.diag([0, *[_SLOPE_PENALTY] * features.shape[1]])
+    for _ in range(10):
+        excess = (sizes / np.exp(A @ weights)).clip(max=8) - 1
+        weights += np.linalg.solve(A.T @ A + penalty, A.T @ excess - penalty @ weights)
+    return weights[1:]
+
+
+def _fit_widths(sizes: Array, tasks: Array, n_tasks: int) -> tuple[Array, Array]:
+    """Return each task's factor, shrunk as far as tasks agree; and each row's without itself."""
+    sizes = sizes / (sizes.mean() or 1)
+    counts, totals = (np.bincount(tasks, it, n_tasks + 1) for it in (None, sizes))
+    means = totals / counts.clip(min=1)
+    noise = np.mean(np.square(sizes / (means[tasks] + 1e-12) - 1)) + 0.1
+    excess = counts @ np.square(np.log(means + 0.05 * (counts > 0) + (counts == 0))) / len(sizes)
+    between = max(excess - noise * np.count_nonzero(counts) / len(sizes), 0.003)
+    prior = max(noise / between, 1.0)
+    others = (totals[tasks] - sizes + prior) / (counts[tasks] - 1 + prior)
+    return (totals + prior) / (counts + prior), others
+
+
+def _summarize(scores: Array, weights: Array) -> Array:
+    levels = (np.arange(count := min(len(scores), _KEPT_SCORES)) + 0.5) / count
+    return np.quantile(scores, levels, method="inverted_cdf", weights=weights)
 
 
 def _quantiles(scores: Array, levels: Array) -> Array:

@@ -1,0 +1,105 @@
+"""Say what a query's empty cells could hold, so that its answer can average over that.
+
+The other columns and the task predict the missing ones, by a linear model that serves any pattern
+of gaps. Training rows with a like prediction then lend their errors, or their categories
+(predictive mean matching). Nothing is stored: it is worked out from a block's rows when needed.
+"""
+
+import numpy as np
+
+from mtml.columns.column import LEVEL
+from mtml.compute.arrays import Array, ranks_of, rows_by_code
+from mtml.compute.lapack import invert
+from mtml.compute.rows import fingerprints, squared_distances
+from mtml.neighbors.rows import Rows
+from mtml.predictors.views import Queries, Views
+
+DRAWS = 6
+_DONORS = 4 * DRAWS, 16 * DRAWS  # the fewest and the most
+_FEATURES = 600
+
+
+class Imputer:
+    """Draws values for empty cells from some training rows, whose targets are Y."""
+
+    def __init__(self, views: Views, rows: Rows, Y: Array, relevance: Array) -> None:
+        self.views, self.donors = views, Queries.of(rows)
+        width = len(views.sources)
+        self.sizes = np.sqrt(relevance[:width])
+        # The columns that can be filled, then the weightiest others, and then the details.
+        worth = relevance[:width] * views.variances[:width] + views.fillable[views.sources]
+        plain = np.sort(np.argsort(-worth, kind="stable")[:_FEATURES])
+        details = len(views.variances) + np.arange(len(views.detail_sources))
+        self.used = np.append(plain, details[: len(details) * (width + len(details) <= _FEATURES)])
+        self.sources = np.append(views.plain_sources, views.detail_sources)[self.used]
+
+        Z = views(self.donors)["detailed"][:, self.used]
+        self.tasks, self.means = _task_means(Z, self.donors.tasks)
+        self.residuals = Z - self._means_of(self.donors.tasks)
+        covariance = self.residuals.T @ self.residuals / len(Z)
+        ridge = (0.01 + 0.5 * Z.shape[1] / len(Z)) * np.where(self.used < width, 1, 2)
+        variances = covariance.diagonal()
+        self.precision = invert(
+            covariance + np.diag(ridge * (variances + 0.05 * variances.mean()) + 1e-12)
+        )
+
+        # How each feature moves the answer. Draws are spread along this, and so few suffice.
+        effects = self.precision @ (self.residuals.T @ (Y - Y.mean(axis=0)))
+        self.effects = np.zeros(width)
+        leading = np.linalg.svd(self.residuals @ effects, full_matrices=False)[2][0]
+        self.effects[plain] = (effects @ leading)[: len(plain)]
+        self.n_donors = int(np.clip(len(Z) // 8, *_DONORS))
+
+    def draw(self, queries: Queries) -> tuple[Array, Array]:
+        """Return `DRAWS` rows for each query, and which of their cells are still empty."""
+        lacking = queries.gaps & self.views.fillable
+        X, gaps = np.repeat(queries.X[:, None], DRAWS, axis=1), queries.gaps.copy()
+        means = self._means_of(queries.tasks)
+        residuals = self.views(queries)["detailed"][:, self.used] - means
+        for _, asked in rows_by_code(ranks_of(fingerprints(lacking.astype(np.float32)))):
+            columns = lacking[asked[0]]
+            # Too few rows may have all these columns. Then those with the most lend their fills.
+            n_empty = self.donors.gaps[:, columns].sum(axis=1)
+            donors = np.flatnonzero(n_empty <= np.sort(n_empty)[: self.n_donors][-1])
+            unknown = np.flatnonzero(columns[self.sources])
+            wanted = unknown[: np.count_nonzero(self.used[unknown] < len(self.sizes))]
+            links = self.precision[unknown]
+            errors = np.linalg.solve(links[:, unknown], links)[: len(wanted)].T
+            guessed = (means + residuals)[asked][:, wanted] - residuals[asked] @ errors
+            theirs = self.residuals[donors]
+            lent = (self._means_of(self.donors.tasks[donors]) + theirs)[:, wanted] - theirs @ errors
+            features = self.used[wanted]
+            X[np.ix_(asked, np.arange(DRAWS), features)] = self._match(
+                guessed, lent, donors, features
+            )
+            gaps[np.ix_(asked, np.unique(self.sources[wanted]))] = False
+        return X.reshape(-1, X.shape[2]), gaps.repeat(DRAWS, axis=0)
+
+    def _match(self, guessed: Array, lent: Array, donors: Array, features: Array) -> Array:
+        """Return values that span what the donors with the nearest predictions have."""
+        sizes, units = self.sizes[features], self.views.scales[features] * self.views.norm
+        squares = squared_distances(guessed * sizes, lent * sizes).round(12)
+        nearest = np.argsort(squares, axis=1, kind="stable")[:, : self.n_donors]
+        known = self.donors.X[np.ix_(donors, features)]
+        moves = (self.views.kinds[features] != LEVEL) / np.where(units > 0, units, np.inf)
+        values = known[nearest] + (guessed[:, None] - lent[nearest]) * moves
+        values = values.clip(known.min(axis=0), known.max(axis=0))
+        order = np.argsort(values @ (units * self.effects[features]), kind="stable")
+        strata = ((np.arange(DRAWS) + 0.5) * nearest.shape[1] / DRAWS).astype(int)
+        return np.take_along_axis(values, order[:, strata, None], axis=1)
+
+    def _means_of(self, tasks: Array) -> Array:
+        places = np.searchsorted(self.tasks[:-1], tasks)
+        return self.means[np.where(self.tasks[places] == tasks, places, -1)]
+
+
+def _task_means(Z: Array, tasks: Array) -> tuple[Array, Array]:
+    """Return the tasks and their means, shrunk as far as they agree; last, those of all rows."""
+    names, codes, counts = np.unique(tasks, return_inverse=True, return_counts=True)
+    centre, sums = Z.mean(axis=0), np.zeros((len(names), Z.shape[1]))
+    np.add.at(sums, codes, Z)
+    means = sums / counts[:, None]
+    within = np.square(Z - means[codes]).sum(axis=0) / max(len(Z) - len(names), 1)
+    between = (Z.var(axis=0) - within).clip(min=0) * (len(Z) > len(names)) * counts[:, None]
+    shrunk = centre + (means - centre) * between / (between + within + 1e-300)
+    return np.append(names, -1), np.vstack([shrunk, centre])

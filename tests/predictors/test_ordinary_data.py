@@ -1,0 +1,191 @@
+"""Skewed amounts, slips, tasks of any size, gaps and time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import mtml
+from mtml import AutoClassifier, AutoRegressor
+from mtml.gp import blocked
+from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
+from tests.predictors.tables import answers, covered, draw
+
+SHAPES = {
+    "log-normal": lambda y, rng: np.exp(3 + y),
+    "half zeros": lambda y, rng: 20 * y.clip(min=0),
+    "counts": lambda y, rng: rng.poisson(np.exp(1 + 0.7 * y)).astype(float),
+    "ceiling": lambda y, rng: (90 + 10 * y).clip(max=100),
+}
+
+
+def rmse(model, X, y, **options):
+    return np.sqrt(np.mean(np.square(model.predict(X, **options) - y)))
+
+
+def reloaded(model, folder):
+    mtml.save(model, folder / "m.mtml")
+    return mtml.load(folder / "m.mtml")
+
+
+@pytest.mark.parametrize("mode", [AS_ONE, BY_SIZE, BY_SPREAD])
+@pytest.mark.parametrize("power", [1, 0.5, 0.25, 0])
+def test_a_scale_is_increasing_and_can_be_undone_far_outside_its_targets(power, mode, rng):
+    tasks = np.arange(90) % 3
+    scale = Scale.learn(rng.lognormal(tasks), tasks, 3, power, mode)
+    y, ones = np.sort(rng.standard_cauchy(200)) * 100, np.ones(200, int)
+    assert (np.diff(z := scale.forward(y, ones)) > 0).all()
+    assert_allclose(scale.back(z[:, None], ones)[:, 0], y, rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_answers_keep_the_targets_bounds_totals_and_coverage(shape, rng, tmp_path):
+    (X, y, tasks), (Q, truth, asked) = draw(AutoRegressor, 100), draw(AutoRegressor, 700, seed=1)
+    y, truth = (SHAPES[shape](it, rng) for it in (y, truth))
+    model = reloaded(AutoRegressor().fit(X, y, tasks=tasks), tmp_path)
+    found = answers(model, Q, tasks=asked)
+    assert found.min() >= 0
+    assert shape != "ceiling" or found.max() <= 100
+    assert found[:, 0].sum() == pytest.approx(truth.sum(), rel=0.08)
+    for rows in np.array_split(np.argsort(found[:, 0]), 3):
+        assert covered(model, Q[rows], truth[rows], tasks=asked[rows]) > 0.8
+    assert model.doubted_rows_.empty
+
+
+def test_quantiles_are_those_of_a_known_skewed_distribution():
+    (X, y, tasks), (Q, centres, asked) = (
+        draw(AutoRegressor, 200),
+        draw(AutoRegressor, seed=1, noise=0),
+    )
+    model = AutoRegressor().fit(X, np.exp(y), tasks=tasks)
+    found = model.predict_quantiles(Q, [0.9, 0.5, 0.1], tasks=asked)
+    assert_allclose(np.median(np.log(found.T) - centres, axis=1), [0.385, 0, -0.385], atol=0.08)
+    assert_allclose(found[:, [2, 0]], model.predict_interval(Q, 0.8, tasks=asked))
+    for bad in [0.5, 1], [], "half":
+        with pytest.raises((ValueError, TypeError), match="quantiles"):
+            model.predict_quantiles(Q, bad, tasks=asked)
+
+
+def test_a_bound_gives_way_to_added_rows_and_leaves_with_erased_ones():
+    X, y, tasks = draw(AutoRegressor, 60)
+    model = AutoRegressor().fit(X, capped := y.clip(max=0.75), tasks=tasks)
+    assert model.predict_interval(X, tasks=tasks).max() == 0.75
+    model.remove_rows(np.flatnonzero(capped == 0.75))
+    assert model.predict_interval(X, tasks=tasks).max() > 0.75
+    model.fit(X, capped, tasks=tasks).add_rows(X[:30] + 0.1, y[:30], tasks=0)
+    assert model.predict_interval(X, tasks=tasks).max() > 0.75
+
+
+@pytest.mark.parametrize("factor", [10, 100, 0.01, -1])
+@pytest.mark.parametrize("large", [False, True])
+def test_slips_are_listed_and_do_no_harm(factor, large, monkeypatch):
+    monkeypatch.setattr(blocked, "EXACT_ROWS", 100 if large else 1000)
+    (X, y, tasks), (Q, truth, asked) = draw(AutoRegressor, 50), draw(AutoRegressor, 200, seed=1)
+    y, truth, ids = y + 20, truth + 20, np.arange(150) + 1000
+    clean = rmse(AutoRegressor().fit(X, y, tasks=tasks), Q, truth, tasks=asked)
+    typed = y * np.where(np.isin(ids, [1003, 1077]), factor, 1)
+    model = AutoRegressor().fit(X, typed, tasks=tasks, ids=ids)
+    assert model.doubted_rows_.id.tolist() == [1003, 1077]
+    assert_allclose(model.doubted_rows_.expected, y[[3, 77]], atol=1.5)
+    assert rmse(model, Q, truth, tasks=asked) < 1.1 * clean
+    model.add_rows(X[[3]], y[[3]], tasks=0, ids=[1003])
+    assert model.doubted_rows_.id.tolist() == [1077]
+    assert AutoRegressor(robust=False).fit(X, typed, tasks=tasks).doubted_rows_.empty
+
+
+def test_a_long_tail_and_a_rare_cause_keep_their_weight(rng):
+    X, y, tasks = draw(AutoRegressor, 150)
+    tail = np.exp(0.3 * y) * (1 + rng.pareto(2, len(y)))
+    assert AutoRegressor().fit(X, tail, tasks=tasks).doubted_rows_.empty
+    X[:, 4] = np.arange(len(X)) % 45 == 0
+    model = AutoRegressor().fit(X, y + 30 * X[:, 4], tasks=tasks)
+    assert model.doubted_rows_.empty
+    assert (model.predict(X[::45], tasks=tasks[::45]) > 20).all()
+
+
+@pytest.mark.filterwarnings("ignore::mtml.DataWarning")
+def test_one_added_slip_is_doubted_but_a_lasting_change_is_believed():
+    (X, y, tasks), (N, more, _) = draw(AutoRegressor, 50), draw(AutoRegressor, 8, 1, seed=1)
+    model = AutoRegressor().fit(X, y, tasks=tasks)
+    before = model.predict(X, tasks=0)
+    model.add_rows(N[:1], more[:1] + 30, tasks=0)
+    assert model.doubted_rows_.id.tolist() == [150]
+    assert_allclose(model.predict(X, tasks=0), before)
+    for row in range(1, 8):
+        model.add_rows(N[[row]], more[[row]] + 30, tasks=0)
+    assert model.doubted_rows_.empty
+
+
+@pytest.mark.parametrize("level", [0, 10])
+@pytest.mark.parametrize("added", [False, True])
+@pytest.mark.filterwarnings("ignore::mtml.DataWarning")
+def test_each_task_is_predicted_in_its_own_units(level, added):
+    (X, y, tasks), (Q, truth, _) = draw(AutoRegressor, 40, 4), draw(AutoRegressor, 400, 1, seed=1)
+    sizes = np.array([1, 1, 1, 1000] if added else [1, 0.01, 30, 1000])
+    y, first = (y + level) * sizes[tasks], tasks < 4 - added
+    model = AutoRegressor().fit(X[first], y[first], tasks=tasks[first])
+    if added:
+        model.add_task(X[~first], y[~first], task=3)
+    for task, size in enumerate(sizes):
+        assert model.score(Q, (truth + level) * size, tasks=task) > 0.8
+        assert covered(model, Q, (truth + level) * size, tasks=task) > 0.78
+
+
+def test_a_constant_target_says_why_its_intervals_have_no_width_until_it_varies():
+    X, y, tasks = draw(AutoRegressor)
+    model = AutoRegressor().fit(X, 0 * y, tasks=tasks)
+    with pytest.warns(mtml.DataWarning):
+        model.predict_interval(X, tasks=0)
+    assert np.diff(model.add_rows(X + 1, y, tasks=0).predict_interval(X, tasks=0)).min() > 0.1
+
+
+@pytest.mark.parametrize("empty", [["a"], ["kind"], ["a", "b", "kind"], ["a", "twin", "b", "kind"]])
+def test_empty_cells_cost_about_what_never_having_the_columns_would(empty, rng):
+    table = pd.DataFrame(rng.normal(size=(1300, 3)), columns=["a", "b", "noise"])
+    table = table.assign(
+        twin=table.a + 0.5 * rng.normal(size=1300), kind=rng.choice([*"xyz"], 1300)
+    )
+    y = 2 * table.a + table.b + 3 * (table.kind == "x") + 0.3 * rng.normal(size=1300)
+    new, truth = table[300:].assign(**dict.fromkeys(empty)), y[300:]
+    model = AutoRegressor().fit(table[:300], y[:300])
+    without = AutoRegressor().fit(table[:300].drop(columns=empty), y[:300])
+    assert rmse(model, new, truth) < 1.12 * rmse(without, new, truth)
+    assert covered(model, new, truth) > 0.8
+    assert_allclose(answers(model, new[7:8]), answers(model, new)[7:8])
+    classes = AutoClassifier().fit(table[:300], y[:300] > 1)
+    sure = classes.predict_proba(new).max(axis=1).mean()
+    assert sure == pytest.approx(classes.score(new, truth > 1), abs=0.08)
+
+
+def test_being_empty_stays_informative(rng):
+    X, y, tasks = draw(AutoRegressor, 400)
+    X[skipped := rng.random(1200) < 0.2, 0] = np.nan
+    y = y + 5 * skipped
+    model = AutoRegressor().fit(X[::4], y[::4], tasks=tasks[::4])
+    errors = model.predict(X, tasks=tasks) - y
+    assert abs(errors[skipped].mean()) < 0.7
+
+
+def dated(days, rng, strength=1):
+    site = np.arange(len(days)) % 3
+    table = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "site": site})
+    table["x"] = rng.normal(size=len(days))
+    change = days * (1 + site / 2) / 200 + 2 * np.sin(2 * np.pi * days / 365.25)
+    return table, table.x + strength * change + 0.3 * rng.normal(size=len(days))
+
+
+def test_each_tasks_trend_and_the_season_carry_on_with_wider_intervals(rng, tmp_path):
+    model = AutoRegressor(task_column="site").fit(*dated(rng.integers(0, 1100, 240), rng))
+    model, (new, truth) = reloaded(model, tmp_path), dated(np.arange(1100, 1465), rng)
+    assert rmse(model, new, truth) < 0.9  # the season alone has a deviation of 1.4
+    assert covered(model, new, truth) > 0.8
+    widths = np.diff(model.predict_interval(dated(np.repeat([500, 1300, 3000], 3), rng)[0]))
+    assert (np.diff(widths.reshape(3, 3), axis=0) > 0).all()
+
+
+def test_a_date_that_means_nothing_costs_nothing(rng):
+    (table, y), (new, truth) = (dated(rng.integers(at, at + 999, 300), rng, 0) for at in (0, 999))
+    with_date, without = (
+        AutoRegressor(task_column="site").fit(it, y) for it in (table, table.drop(columns="day"))
+    )
+    assert rmse(with_date, new, truth) < 1.03 * rmse(without, new, truth)
