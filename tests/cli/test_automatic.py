@@ -232,15 +232,13 @@ def test_predict_says_unknown_below_the_threshold(run, table):
         run("predict a.mtml rows.csv --keep 0.5 --precision 0.9")
 
 
-def test_a_slip_is_listed_by_its_id_and_quantiles_are_pythons(run, tmp_path):
-    rng, path, saved = np.random.default_rng(0), tmp_path / "t.csv", tmp_path / "m.mtml"
+def test_a_slip_is_listed_by_its_id_and_quantiles_are_pythons(run, rng):
     table = pd.DataFrame({"id": [f"P{i}" for i in range(80)], "x": rng.normal(size=80)})
-    table["cost"] = np.exp(table.x + 0.2 * rng.normal(size=80)) * np.where(
-        table.index == 41, 1e3, 1
-    )
-    table.to_csv(path, index=False)
-    assert "P41" in run("fit", path, "--label", "cost", "-o", saved).stderr
-    assert "P41" in run("inspect", saved, "--json").stdout
-    run("predict", saved, path, "--quantiles", "0.1,0.9", "-o", tmp_path / "out.csv")
-    found = pd.read_csv(tmp_path / "out.csv")[["quantile 0.1", "quantile 0.9"]]
-    np.testing.assert_allclose(found, mtml.load(saved).predict_quantiles(table, [0.1, 0.9]), 1e-5)
+    table["cost"] = np.exp(table.x + 0.2 * rng.normal(size=80))
+    table.loc[41, "cost"] *= 1000
+    table.to_csv("costs.csv", index=False)
+    run("fit costs.csv --label cost -o costs.mtml")
+    assert "P41" in run.notes
+    assert [row["id"] for row in run("inspect costs.mtml --json")["doubted"]] == ["P41"]
+    found = run("predict costs.mtml costs.csv --quantiles 0.1,0.9").filter(like="quantile")
+    assert_close(found, mtml.load("costs.mtml").predict_quantiles(table, [0.1, 0.9]))

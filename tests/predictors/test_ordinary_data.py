@@ -34,7 +34,8 @@ def test_a_scale_is_increasing_and_can_be_undone_far_outside_its_targets(power, 
     tasks = np.arange(90) % 3
     scale = Scale.learn(rng.lognormal(tasks), tasks, 3, power, mode)
     y, ones = np.sort(rng.standard_cauchy(200)) * 100, np.ones(200, int)
-    assert (np.diff(z := scale.forward(y, ones)) > 0).all()
+    z = scale.forward(y, ones)
+    assert (np.diff(z) > 0).all()
     assert_allclose(scale.back(z[:, None], ones)[:, 0], y, rtol=1e-8)
 
 
@@ -177,7 +178,7 @@ def dated(days, rng, strength=1):
 def test_each_tasks_trend_and_the_season_carry_on_with_wider_intervals(rng, tmp_path):
     model = AutoRegressor(task_column="site").fit(*dated(rng.integers(0, 1100, 240), rng))
     model, (new, truth) = reloaded(model, tmp_path), dated(np.arange(1100, 1465), rng)
-    assert rmse(model, new, truth) < 0.9  # the season alone has a deviation of 1.4
+    assert rmse(model, new, truth) < 0.5
     assert covered(model, new, truth) > 0.8
     widths = np.diff(model.predict_interval(dated(np.repeat([500, 1300, 3000], 3), rng)[0]))
     assert (np.diff(widths.reshape(3, 3), axis=0) > 0).all()

@@ -129,7 +129,7 @@ class Evidence:
 
 def _unit(spread: float, size: int | None, by_task: bool) -> float:
     if size is None:
-        return 0.3 if by_task else 0.4
+        return 0.75 * spread if by_task else 0.4
     return min(spread * (1.65 if by_task else 0.8), 1.0)
 
 

@@ -48,6 +48,7 @@ class Imputer:
         self.effects = np.zeros(width)
         leading = np.linalg.svd(self.residuals @ effects, full_matrices=False)[2][0]
         self.effects[plain] = (effects @ leading)[: len(plain)]
+        self.effects *= np.sign(self.effects[np.abs(self.effects).argmax()])
         self.n_donors = int(np.clip(len(Z) // 8, *_DONORS))
 
     def draw(self, queries: Queries) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from mtml.columns.column import DAYS
+from mtml.columns.column import CYCLE, DAYS
 from mtml.compute.arrays import Array, ranks_of, rows_by_code, thinned
 from mtml.compute.rows import group_means
 from mtml.constraints import targets
@@ -39,9 +39,11 @@ from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Member
 from mtml.predictors.scaling import choose_scale, ranked
+from mtml.predictors.views import Views
 
 _WEIGHING_STEPS, _SETTING_STEPS, _PILOT_STEPS = 16, 8, 10
-_MODEST = 0.3  # the typical weight of a date, and of the flag of a cell that can be filled
+# Typical weights. A trend that the distance explained would stop at the last training date.
+_FLAG_WEIGHT, _CYCLE_WEIGHT, _DAY_WEIGHT = 0.3, 0.1, 1e-4
 _WORTH_A_CLOCK = 3.0  # of evidence
 _ROUGH_POWER, _LOCAL_POWER = 0.25, 0.7  # to which the second and third members raise the weights
 _DIRECTED = 0.8  # the learner's share of the third metric
@@ -108,13 +110,13 @@ def make_kernel(
             if time.view.startswith("trend"):
                 drift = variance(f"drift {time.view}", typical.time, side, 1.5)
                 parts += [Linear(size, time), RandomWalk(drift, time)]
-            else:  # on a circle, this is exp(2 cos Δ − 2)
-                parts.append(Matern(size, time, Parameter("turn", spread=0), inf))
+            else:
+                parts.append(Matern(size, time, Parameter(f"turn {time.view}", 0.5), 0.5))
         used = tuple(term for term in parts if term.variance.typical)
         terms += [Within("task", used)] if side else used
     if "group" in model.rows.extras:
         terms.append(Within("group", (Constant(Parameter("group", typical.group)),)))
-    by_task = Parameter("task noise", spread=0.4 if n_tasks > 1 else 0, by_task=True)
+    by_task = Parameter("task noise", spread=0.8 if n_tasks > 1 else 0, by_task=True)
     noises: list[Term] = [Noise(Parameter("noise", typical.noise), by_task)]
     if model.rows.classes is None and len(rates := model.views.rates) and not model.views.angular:
         each = typical.gap / max(rates.sum(), 1)
@@ -164,7 +166,8 @@ def learn_members(
         local = make_kernel(model, metrics, 1.5, Typical(linear=(0, 0)), clocks)
         kernels.append(local.starting_from(smooth, _LOCAL_FACTORS))
         shown = add_forms([shown, form], np.full((n_tasks + 1, 2), 0.5))
-    return Learned(_with_kernels(model, kernels, weights), shown, np.sqrt(damped))
+    relevance = _with_time(weights, smooth, model.views)
+    return Learned(_with_kernels(model, kernels, relevance), shown, np.sqrt(damped))
 
 
 def evidence_blocks(model: Model, known: Array) -> list[Block]:
@@ -193,11 +196,12 @@ def _learn_smooth(
     """Return the first member's kernel, and each task's weight of each feature."""
     views, spread = model.views, float(weighs)
     # A flag shares its column's weight, unless it only says that a value is unknown.
-    apart = np.append(np.zeros(len(views.sources), bool), views.fillable[views.flagged])
-    entries = ranks_of(views.plain_sources + apart * len(views.fillable))
+    parts = np.append(views.kinds == DAYS, 2 * views.fillable[views.flagged])
+    entries = ranks_of(3 * views.plain_sources + parts)
     typical, size = np.ones(entries.max() + 1), int(entries.max()) + 1
-    if weighs:
-        typical[entries[apart]] = typical[entries[np.flatnonzero(views.kinds == DAYS)]] = _MODEST
+    typical[entries[parts == 2]] = _FLAG_WEIGHT
+    typical[entries[np.flatnonzero(views.kinds == CYCLE)]] = _CYCLE_WEIGHT
+    typical[entries[parts == 1]] = _DAY_WEIGHT
     shared = Parameter("columns", typical, spread, size), entries
     own = Parameter("task columns", 1.0, 0.6 * spread, size, by_task=True), entries
     metrics = Weighted("plain", (shared,)), Weighted("plain", (shared, own))
@@ -216,6 +220,22 @@ def _learn_smooth(
         kernel = with_clocks(kept, kernel)
     by_task = kernel.values.get("task columns", np.ones((2, size)))
     return kernel, (kernel.values["columns"] * by_task)[:, entries]
+
+
+def _with_time(weights: Array, kernel: Kernel, views: Views) -> Array:
+    """Return weights in which a date counts for as much as its terms do beside the others."""
+
+    def variance(*names: str) -> float:
+        return sum(float(kernel.values.get(side + it, 0)) for it in names for side in ("", "own "))
+
+    weights, usual = weights.copy(), weights @ views.variances / variance("local", "linear")
+    for name in views.clocks_in(kernel):
+        features = views.clocks[name]
+        # Over the training dates, a line has a twelfth of its variance, and a walk a sixth.
+        is_trend = name.startswith("trend")
+        size = variance(name) / (12 if is_trend else 2) + variance(f"drift {name}") / 6
+        weights[:, features] += (usual * size / views.variances[features].sum())[:, None]
+    return weights
 
 
 def _learn_angular(model: Model, known: Array, learner: Learner | None) -> Learned:

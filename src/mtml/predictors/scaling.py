@@ -56,13 +56,11 @@ def ranked(model: Model[Numbers]) -> Model[Numbers]:
 
 def choose_scale(model: Model[Numbers], known: Array, pilot: Kernel) -> Model[Numbers]:
     """Return the model on the scale that predicts best, with its slips marked as doubted."""
-    scales, losses = _score_scales(model, known, pilot)
-    plausible = [
-        it for it, loss in zip(scales, losses, strict=True) if loss <= _PLAUSIBLE * losses.min()
-    ]
-    model = mark_slips(model, pilot, plausible)
+    scales, (guarded, losses) = _score_scales(model, known, pilot)
+    plausible = np.flatnonzero(guarded <= _PLAUSIBLE * guarded.min())
+    model = mark_slips(model, pilot, [scales[i] for i in plausible])
     if (doubted := model.rows.extras["doubted"]).any():
-        scales, losses = _score_scales(model, known[~doubted[known]], pilot)
+        scales, (_, losses) = _score_scales(model, known[~doubted[known]], pilot)
     scale = scales[losses.argmin()]
     # A task's own size says what a few rows cannot, so they need not be taken for a new task's.
     usual = model.target.usual_size if scale.mode == AS_ONE else 1.0
@@ -121,7 +119,7 @@ def _lost_points(rows: Rows, scale: Scale, means: Array, deviations: Array) -> A
 
 
 def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale], Array]:
-    """Return the scales that suit the targets, and each one's held-out quantile loss."""
+    """Return the scales that suit the targets, and their guarded and plain quantile losses."""
     sample, n_tasks = model.rows.take(thinned(known, _SCALING_ROWS)), len(model.rows.tasks)
     is_amount = np.quantile(sample.y, 0.01, method="higher") >= 0 and sample.y.max() > 0
     # The logarithm would part zeros from small amounts by more than it parts those from large ones.
@@ -135,19 +133,21 @@ def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale
         Scale.learn(sample.y.clip(*_fences(sample)), sample.codes, n_tasks, *kind) for kind in kinds
     ]
     if len(scales) == 1:
-        return scales, np.ones(1)
+        return scales, np.ones((2, 1))
     parts = [known[part] for part in sample_blocks(model.rows.codes[known])]
     rows, trial = model.rows.take(np.concatenate(parts)), _try_scales(model, parts, pilot, scales)
     fences, weights = _fences(rows), 1 / _task_spreads(rows)
-    losses = np.zeros(len(scales))
-    for i, scale in enumerate(scales):
-        means, deviations = trial.guarded[:, i, None], trial.deviations
-        scores = np.quantile((trial.z[:, i, None] - means) / deviations, _LEVELS)
-        values = scale.back(means + deviations * scores, rows.codes).clip(*find_bounds(sample.y))
+    bounds, deviations = find_bounds(sample.y), trial.deviations
+
+    def loss(scale: Scale, z: Array, means: Array) -> float:
+        scores = np.quantile((z - means) / deviations[:, 0], _LEVELS)
+        values = scale.back(means[:, None] + deviations * scores, rows.codes).clip(*bounds)
         errors = rows.y.clip(*fences)[:, None] - values
-        losses[i] = weights @ np.maximum(errors * _LEVELS, errors * (_LEVELS - 1)).mean(axis=1)
-        losses[i] *= 1 + _HANDICAP * ((scale.power != 1) + (scale.mode != AS_ONE))
-    return scales, losses
+        total = weights @ np.maximum(errors * _LEVELS, errors * (_LEVELS - 1)).mean(axis=1)
+        return float(total * (1 + _HANDICAP * ((scale.power != 1) + (scale.mode != AS_ONE))))
+
+    both = trial.guarded, trial.plain
+    return scales, np.array([[*map(loss, scales, trial.z.T, means.T)] for means in both])
 
 
 def _try_scales(model: Model, parts: list[Array], pilot: Kernel, scales: list[Scale]) -> Trial:

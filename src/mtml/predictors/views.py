@@ -19,7 +19,6 @@ _SOFT_LIMIT = 4.0  # deviations
 _KNOTS, _KNOT_ROWS = 65, 4
 _WAVES = np.array([1.2, 0.6, 0.4, 0.3])  # the sizes of a rank and of its three faster cosines
 _MOSTLY_EMPTY, _FEW_LEVELS = 0.5, 20
-_LAST_DAY = 3**0.5  # deviations: the end of dates that are spread evenly
 _MOST_DETAILED = 1000
 _NARROWEST_EMBEDDING = 32
 # How far embeddings' lengths may vary, against their mean: as separate columns, and in one cell.
@@ -116,7 +115,7 @@ class Views:
 
         rates = gaps.mean(axis=0)
         flagged = np.flatnonzero((rates > 0) & (rates < 1))
-        varied = np.isin(kinds, (NUMBER, DAYS)) & (np.count_nonzero(np.diff(knots), axis=1) > 1)
+        varied = (kinds == NUMBER) & (np.count_nonzero(np.diff(knots), axis=1) > 1)
         detailed = np.flatnonzero(varied & (varied.sum() <= _MOST_DETAILED))
         curves = [_rank_curve(ordered[: counts[it], it]) for it in detailed]
         knots, ranks = np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1)
@@ -144,7 +143,7 @@ class Views:
             views[name] = X[:, features]
             if name.startswith("trend"):  # from about -1/2 to 1/2 over the training rows
                 days = (X[:, features] - self.centres[features]) * ~gaps[:, self.sources[features]]
-                views[name] = days * self.scales[features] / (2 * _LAST_DAY)
+                views[name] = days * self.scales[features] / 12**0.5
         detailed = np.hstack([plain, *self._details(X, gaps)])
         return views | {"detailed": detailed, "gaps": gaps[:, self.flagged]}
 
@@ -195,8 +194,6 @@ class Views:
         Z = (X - self.centres) * self.scales
         np.clip(Z, -1e100, 1e100, out=Z)
         if clip and not self.angular:
-            days = self.kinds == DAYS  # what comes later is for the terms of time to say
-            Z[:, days] = Z[:, days].clip(-_LAST_DAY, _LAST_DAY)
             Z /= np.sqrt(1 + np.square(Z * ((self.kinds != LEVEL) / _SOFT_LIMIT)))
         if gaps.any():
             Z[gaps[:, self.sources] & (self.kinds != LEVEL)] = 0
