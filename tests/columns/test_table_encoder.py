@@ -136,7 +136,7 @@ def test_rows_are_matched_by_position(make):
         ("id", range(5, 100, 10), "id"),
         ("site_id", [1, 2, 3] * 5, "number"),
         ("tube", [f"T{i:03}" for i in range(10)], "id"),
-        ("who", [*"abcdefghij"], "text"),
+        ("who", [*"abcdefghij"], "code"),
         ("colour", [*"abcdeabcde"], "category"),
         ("remark", [f"it was a bit late on day {i % 14}" for i in range(20)], "text"),
         ("zip", ["02134", "10001"] * 5, "category"),

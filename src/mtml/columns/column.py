@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mtml.columns.codes import Codes
+from mtml.columns.terms import Terms
 from mtml.compute.arrays import Array
 from mtml.core.state import stored
 
 NUMBER, LEVEL, CYCLE, COMPONENT, DAYS = range(5)  # the kinds of feature
-USED = ("number", "category", "ordered", "date", "vector")
-SET_ASIDE = ("id", "text", "constant", "empty", "ignore", "label")
+USED = ("number", "category", "ordered", "date", "vector", "text")
+SET_ASIDE = ("id", "code", "constant", "empty", "ignore", "label")
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 
 
@@ -27,7 +28,7 @@ class Notation(NamedTuple):
     zone: str = ""
 
 
-@stored("Column", "name role levels fill cycles fills notation codes is_closed")
+@stored("Column", "name role levels fill cycles fills notation codes is_closed terms")
 class Column(NamedTuple):
     """A column's role, and what that role needs to turn cells into features."""
 
@@ -36,10 +37,16 @@ class Column(NamedTuple):
     levels: tuple[str, ...] = ()
     fill: float = 0.0  # the median number, rank or day
     cycles: tuple[str, ...] = ()
-    fills: tuple[float, ...] = ()  # the median of each component of a vector
+    fills: tuple[float, ...] = ()  # the median of each component of a vector; zeros for text
     notation: Notation = Notation()
     codes: Codes = Codes()
     is_closed: bool = False  # whether a category had a few fixed values
+    terms: Terms | None = None  # if it is part of the sparse text
+
+    @property
+    def is_used(self) -> bool:
+        """Whether it is read. Text has no components if its model is from before format 3."""
+        return bool(self.fills) if self.role == "text" else self.role in USED
 
     @property
     def features(self) -> list[str]:

@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 
 from mtml.columns.codes import LEAST_CODE, without_codes
-from mtml.columns.column import COMPONENT, CYCLE, LEVEL, NUMBER, USED, Column
+from mtml.columns.column import COMPONENT, CYCLE, LEVEL, NUMBER, Column
 from mtml.columns.dates import DAY, EPOCH
+from mtml.columns.embeddings import embed
 from mtml.columns.notes import describe_gaps, describe_reading
 from mtml.columns.numbers import PARTS
 from mtml.columns.options import check_options
@@ -25,7 +27,8 @@ from mtml.columns.table import (
     plain_numbers,
     with_names,
 )
-from mtml.columns.values import CellError, check_size, row_name
+from mtml.columns.terms import BUCKETS, count_terms, sketch
+from mtml.columns.values import CellError, check_size, row_name, words
 from mtml.compute.arrays import Array, Table, as_slice, blocks
 from mtml.core.inputs import column_names
 from mtml.core.state import Stored, require_fitted, with_options
@@ -36,7 +39,7 @@ __all__ = ["COMPONENT", "CYCLE", "LEVEL", "NUMBER", "TableEncoder"]
 
 @with_options
 class TableEncoder(TransformerMixin, Stored):
-    """Turn a raw table of numbers, words, dates and vectors into numeric features.
+    """Turn a raw table of numbers, words, text, dates and vectors into numeric features.
 
     It takes a pandas, polars or Arrow table, or dicts, whose columns are matched by name; or an
     array or a list of rows, whose columns are named and matched by position. Cells may be typed, or
@@ -56,7 +59,8 @@ class TableEncoder(TransformerMixin, Stored):
         - "date": days since 1970 in UTC, and the sine and cosine of each of the year, the week
           and the day that the training dates are long and fine enough to show.
         - "vector": a feature for each component.
-        - "id", "text", "constant", "empty", "label" or "ignore": no feature, and the column need
+        - "text": 256 features that sketch its TF-IDF, or the embedding of `text_encoder`.
+        - "id", "code", "constant", "empty", "label" or "ignore": no feature, and the column need
           not be present.
     missing : {"fill", "error", "drop"}, default="fill"
         Whether an empty number gets the training median, and an empty or unseen category none of
@@ -87,6 +91,9 @@ class TableEncoder(TransformerMixin, Stored):
         several others, or to take those for empty cells.
     drop_totals : bool, default=True
         Whether a model leaves out a row that sums up the others.
+    text_encoder : str, default=None
+        The name or the folder of a sentence-transformers model, which then embeds each column of
+        text in place of TF-IDF. It needs the extra `text`. Only a fit may download the model.
 
     Attributes
     ----------
@@ -116,6 +123,7 @@ class TableEncoder(TransformerMixin, Stored):
     merge_spellings: str | bool = "auto"
     recoded: str = "error"
     drop_totals: bool = True
+    text_encoder: str | None = None
 
     def fit(self, X: Table, y: Any = None) -> Self:
         """Learn each column's role, notation, codes, levels and median.
@@ -173,15 +181,22 @@ class TableEncoder(TransformerMixin, Stored):
         Returns
         -------
         pandas DataFrame
-            Floats, times in UTC, categoricals of the levels, and vectors. A gap is left empty.
+            Floats, times in UTC, categoricals of the levels, text and vectors. A gap is left empty,
+            but a category whose words are used keeps the values that are not among its levels.
         """
         require_fitted(self)
         frame = _matched(self, X)
         reader, found = CellReader(self, frame, self._by_name), {}
         for i, column in enumerate(self._inputs):
-            values: Any = reader.read_values(cells_of(frame, column.name), column, self._indexes[i])
+            cells = cells_of(frame, column.name)
+            if column.role == "text":
+                found[column.name] = _texts(cells)
+                continue
+            values: Any = reader.read_values(cells, column, self._indexes[i])
             if column.role == "date":
                 values = EPOCH + np.rint(values * (DAY / np.timedelta64(1, "ms"))).astype("m8[ms]")
+            elif column.terms:
+                values = np.where(values < 0, _texts(cells), np.array(column.levels)[values])
             elif column.role in ("category", "ordered"):
                 values = pd.Categorical.from_codes(values, column.levels, column.role == "ordered")
             found[column.name] = list(values) if column.role == "vector" else values
@@ -215,7 +230,7 @@ class TableEncoder(TransformerMixin, Stored):
         return tags
 
     def _restored(self) -> None:
-        self._inputs: list[Column] = [c for c in self._columns if c.role in USED]
+        self._inputs: list[Column] = [c for c in self._columns if c.is_used]
         self.roles_ = {column.name: column.role for column in self._columns}
         self.levels_ = {
             c.name: list(c.levels) for c in self._inputs if c.role in ("category", "ordered")
@@ -224,7 +239,7 @@ class TableEncoder(TransformerMixin, Stored):
         self._bounds = np.cumsum([0, *widths])
         # What every call of `read` would otherwise work out again.
         self._names = [c.name for c in self._inputs]
-        self._places = np.flatnonzero([c.role in USED for c in self._columns])
+        self._places = np.flatnonzero([c.is_used for c in self._columns])
         self._plain = np.array(
             [c.role == "number" and c.notation.unit not in PARTS for c in self._inputs]
         )
@@ -266,6 +281,16 @@ def read(encoder: TableEncoder, X: Table) -> tuple[Array, Array]:
 
     Gaps are never refused here, whatever `missing` says.
     """
+    return read_with_text(encoder, X)[:2]
+
+
+def read_with_text(
+    encoder: TableEncoder, X: Table, counted: Mapping[Hashable, sparse.csr_array] | None = None
+) -> tuple[Array, Array, sparse.csr_array | None]:
+    """Return what `read` does, and the TF-IDF of all columns that have terms, side by side.
+
+    Its rows have a length of at most 1. `counted` is that of the reader that learned from X.
+    """
     require_fitted(encoder)
     table, positions, plain = _located(encoder, X)
     columns, bounds, n_rows = encoder._inputs, encoder._bounds, len(table)
@@ -282,14 +307,31 @@ def read(encoder: TableEncoder, X: Table) -> tuple[Array, Array]:
             gaps[rows, marks] = empty = np.isnan(values)
             values = np.where(empty, encoder._fills[marks], values) if empty.any() else values
             features[rows, targets] = values
+    parts = []
     if others := (~plain).nonzero()[0].tolist():
         reader = CellReader(encoder, table, encoder._by_name)
         for i in others:
-            values = reader.read_values(
-                cells_of(table, columns[i].name), columns[i], encoder._indexes[i]
-            )
-            gaps[:, i] = columns[i].write(values, features[:, bounds[i] : bounds[i + 1]])
-    return features, gaps
+            column, out = columns[i], features[:, bounds[i] : bounds[i + 1]]
+            cells = cells_of(table, column.name)
+            if column.role == "text" or column.terms:
+                texts, codes = words(cells)
+            if terms := column.terms:
+                counts = counted[column.name] if counted else count_terms(texts, terms.is_long)
+                parts.append((distinct := terms.weigh(counts))[codes])
+            if column.role == "text":
+                model, width = str(encoder.text_encoder), out.shape[1]
+                out[:] = (sketch(distinct) if terms else embed(model, texts, width))[codes]
+                gaps[:, i] = np.array([not text for text in texts])[codes]
+            else:
+                values = reader.read_values(cells, column, encoder._indexes[i])
+                gaps[:, i] = column.write(values, out)
+    text = sparse.hstack(parts, format="csr") * len(parts) ** -0.5 if parts else None
+    return features, gaps, text
+
+
+def _texts(cells: pd.Series) -> Array:
+    texts, codes = words(cells)
+    return np.asarray(np.array([text or None for text in texts], object)[codes])
 
 
 def _without_found_codes(encoder: TableEncoder, values: Array, chosen: Array, marks: Any) -> Array:
@@ -355,19 +397,24 @@ def target_of(encoder: TableEncoder) -> Column | None:
 def for_clean_rows(encoder: TableEncoder) -> TableEncoder:
     """Return an unfitted encoder that takes any rows of `clean` as this one takes the table."""
     roles = {c.name: list(c.levels) if c.role == "category" else c.role for c in encoder._inputs}
-    return TableEncoder(columns=roles, detect_codes=False, recoded="missing", drop_totals=False)
+    plain = TableEncoder(columns=roles, detect_codes=False, recoded="missing", drop_totals=False)
+    return plain.set_params(text_encoder=encoder.text_encoder)
 
 
-def with_stated(encoder: TableEncoder | None, columns: Any, missing_codes: Any) -> TableEncoder:
+def with_stated(
+    encoder: TableEncoder | None, columns: Any, missing_codes: Any, text_encoder: Any
+) -> TableEncoder:
     """Return an unfitted copy of a model's encoder, with the options that the model has too."""
     if not isinstance(encoder, TableEncoder | None):
         raise TypeError(f"encoder must be a TableEncoder; got {encoder!r}.")
     result = TableEncoder() if encoder is None else clone(encoder)
     if isinstance(columns, Mapping) and isinstance(result.columns, Mapping):
         columns = {**result.columns, **columns}
-    if missing_codes is not None and result.missing_codes is not None:
-        raise ValueError("Got missing_codes on both the model and its encoder; give only one.")
-    given = {"columns": columns, "missing_codes": missing_codes}
+    given = {"missing_codes": missing_codes, "text_encoder": text_encoder}
+    for name, value in given.items():
+        if value is not None and getattr(result, name) is not None:
+            raise ValueError(f"Got {name} on both the model and its encoder; give only one.")
+    given["columns"] = columns
     return result.set_params(**{name: it for name, it in given.items() if it is not None})
 
 
@@ -383,10 +430,18 @@ def number_columns(encoder: TableEncoder) -> list[Hashable | None]:
     return [c.name if c.role == "number" else None for c in encoder._inputs for _ in c.kinds]
 
 
-def without_unused_levels(encoder: TableEncoder, X: Array) -> tuple[TableEncoder, dict[str, str]]:
+def has_terms(encoder: TableEncoder) -> bool:
+    """Say whether the encoder gives sparse text."""
+    return any(column.terms for column in encoder._inputs)
+
+
+def without_unused_levels(
+    encoder: TableEncoder, X: Array, text: sparse.csr_array | None = None
+) -> tuple[TableEncoder, dict[str, str]]:
     """Return an encoder without the words that no encoded row has, and the features' new names.
 
-    Such a level keeps its place, so that whatever was learned on the features still applies.
+    Such a level keeps its place, so that whatever was learned on the features still applies. Given
+    the rows' `text`, the terms that none of them has go too.
     """
     used, columns = X.max(axis=0, initial=0) > 0.5, {}
     for column, end in zip(encoder._inputs, encoder._bounds[1:], strict=True):
@@ -395,6 +450,12 @@ def without_unused_levels(encoder: TableEncoder, X: Array) -> tuple[TableEncoder
             columns[column.name] = column._replace(levels=tuple(levels), is_closed=False)
     result = copy(encoder)
     result._columns = [columns.get(column.name, column) for column in encoder._columns]
+    if text is not None:
+        owners, buckets = np.divmod(text.indices, BUCKETS)
+        worded = [(i, column) for i, column in enumerate(result._columns) if column.terms]
+        for owner, (i, column) in enumerate(worded):
+            terms = column.terms.within(buckets[owners == owner])
+            result._columns[i] = column._replace(terms=terms)
     if encoder.columns:
         listed = {
             n for n, role in encoder.columns.items() if n in columns and not isinstance(role, str)

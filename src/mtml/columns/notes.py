@@ -15,9 +15,11 @@ _SENTENCES = {
     "ordered": "Used as ordered categories: {}.",
     "date": "Used as dates: {}.",
     "vector": "Used as vectors: {}.",
+    "text": "Used as text: {}.",
+    "worded": "Also used the words in the values of: {}.",
     "capped": f"Kept only the {MOST_LEVELS} most frequent levels of: {{}}.",
     "id": "Set aside as ids: {}.",
-    "text": "Set aside as free text, or words that nearly all differ: {}.",
+    "code": "Set aside as codes or single words that nearly all differ: {}.",
     "constant": "Set aside as constant: {}.",
     "empty": "Set aside as empty: {}.",
     "label": "Set aside as labels: {}.",
@@ -47,6 +49,7 @@ def describe_reading(
         notation = column.notation
         applies = {
             column.role: roles,
+            "worded": column.levels and column.terms,
             "comma": notation.decimal == ",",
             "percent" if notation.unit in PARTS else "unit": notation.unit,
             notation.order: notation.order,

@@ -18,6 +18,10 @@ _RULES = {
     "merge_spellings": AUTO | FLAG,
     "recoded": one_of("error", "missing"),
     "drop_totals": FLAG,
+    "text_encoder": Rule(
+        "a name or a folder, as a str", lambda it: isinstance(it, str) and it != ""
+    )
+    | _NONE,
 }
 
 

@@ -45,6 +45,7 @@ class CellReader:
         self.options, self._frame, self._fitted = options, frame, fitted
         self.lenient = options.invalid == "missing"
         self.handled: dict[str, list[Hashable]] = defaultdict(list)  # columns, by kind of note
+        self.counted: dict[Hashable, Any] = {}  # the terms that a fit has counted, by column
 
     def read_values(self, cells: pd.Series, column: Column, index: Mapping[str, int]) -> Array:
         """Return what a fitted column makes its features from. `index` finds its levels."""

@@ -12,10 +12,12 @@ import pandas as pd
 from mtml.columns import dates, numbers
 from mtml.columns.codes import Codes, as_number, learn_codes
 from mtml.columns.column import PERIODS, SET_ASIDE, USED, Column, Notation
+from mtml.columns.embeddings import embedding_width
 from mtml.columns.ids import FEW, Repeats, looks_like_id, text_looks_like_id
 from mtml.columns.reader import GAP_WORDS, CellReader
 from mtml.columns.spellings import choose_spellings, key_for
 from mtml.columns.table import cells_of, plain_numbers
+from mtml.columns.terms import SKETCH, count_words, learn_terms
 from mtml.columns.values import (
     NO_VALUE,
     VECTOR,
@@ -36,6 +38,7 @@ BLOCK = 2**21  # cells of plain numbers that are handled at once
 _ROLE = one_of(*USED, *SET_ASIDE)
 _UNNAMED = re.compile(r"Unnamed: \d+")  # an index that was saved with its table
 _FIXED_LEVELS, _ROWS_TO_A_LEVEL = 20, 5
+_MANY_LEVELS = 30  # beyond which the words that levels share are worth knowing
 _SAMPLE = 1000  # distinct texts, by which dates and vectors are known
 
 Learned = tuple[Column, int]  # with the count of its empty cells
@@ -65,7 +68,7 @@ def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[
     if not any(column.role in USED for column, _ in found.values()) and repeats.times > 1:
         # With nothing else to tell rows apart, balanced levels look like a repeated table.
         for name in names:
-            if found[name][0].role == "text" and name not in stated:
+            if found[name][0].role == "code" and name not in stated:
                 found[name] = _category(name, words(cells_of(frame, name)), MOST_LEVELS, reader)
     return [found[name] for name in names] + [
         (_as_stated(name, stated[name]), 0) for name in absent
@@ -147,9 +150,23 @@ def _learn(cells: pd.Series, role: Any, reader: CellReader, repeats: Repeats) ->
     read = read or words(cells)
     if role == "ordered":
         return _ordered(cells, read, reader)
+    n_empty = len(cells) - sum(read.counts().values())
+    if role == "text":
+        if model := reader.options.text_encoder:
+            return Column(name, "text", fills=(0.0,) * embedding_width(model)), n_empty
+        return _with_terms(Column(name, "text", fills=(0.0,) * SKETCH), read, reader), n_empty
     if role == "category":
-        return _category(name, read, MOST_LEVELS if inferred else None, reader)
-    return Column(name, "category", role), len(cells) - sum(read.counts().values())
+        column, n_empty = _category(name, read, MOST_LEVELS if inferred else None, reader)
+    else:
+        column = Column(name, "category", role)
+    if len(column.levels) > _MANY_LEVELS and np.mean(count_words(column.levels) > 1) > 0.5:
+        column = _with_terms(column, read, reader)
+    return column, n_empty
+
+
+def _with_terms(column: Column, read: Words, reader: CellReader) -> Column:
+    terms, reader.counted[column.name] = learn_terms(read)
+    return column._replace(terms=terms)
 
 
 def _role_by_type(cells: pd.Series) -> str | None:
@@ -212,14 +229,17 @@ def _role_of_words(cells: pd.Series, counts: Mapping[str, int], repeats: Repeats
     if declared and cells.cat.ordered:
         return "ordered"
     share = repeats.share(np.array(list(counts.values())))
-    if share >= 0.9 and text_looks_like_id(cells.name, counts):
+    many = share > 0.6 or len(counts) > MOST_LEVELS
+    # Sentences are free text even if some recur, but the answers of a questionnaire are few.
+    lengths = count_words(sorted(counts)[:: 1 + len(counts) // _SAMPLE]) if many else np.zeros(1)
+    sentences = lengths.mean() >= 5
+    if share >= 0.9 and not sentences and text_looks_like_id(cells.name, counts):
         return "id"
     if declared or len(counts) < FEW:
         return "category"
-    # Sentences are free text even if some recur, but the answers of a questionnaire are few.
-    many = share > 0.6 or len(counts) > MOST_LEVELS
-    sentences = many and sum(text.count(" ") + 1 for text in counts) >= 5 * len(counts)
-    return "text" if share >= 0.9 or sentences else "category"
+    if share < 0.9 and not sentences:
+        return "category"
+    return "text" if sentences or np.mean(lengths > 1) > 0.25 else "code"
 
 
 def _number(name: Hashable, ordered: Array, notation: Notation, reader: CellReader) -> Learned:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
 
 from mtml.columns.codes import codes_of, mark_cells, with_cells_emptied
 from mtml.columns.column import Column, Notation
-from mtml.columns.encoder import TableEncoder, learn, read, refuse_gaps, target_of
+from mtml.columns.encoder import TableEncoder, learn, read_with_text, refuse_gaps, target_of
 from mtml.columns.notes import describe_reading
 from mtml.columns.options import check_options
 from mtml.columns.reader import GAP_WORDS, CellReader
@@ -32,6 +33,7 @@ class TableRows(NamedTuple):
     table: pd.DataFrame  # their cells, as they came
     features: Array
     gaps: Array
+    text: sparse.csr_array | None  # as `read_with_text` gives it
     y: Any
     tasks: Any
     task_name: Hashable
@@ -62,7 +64,7 @@ def read_training(
     table = given.table()
     reader = CellReader(encoder, given.frame)  # rows with no target may still show a notation
     learn(encoder, table, column_names(X) is not None, reader, given.target, given.kept("tasks"))
-    rows = given.rows(*read(encoder, table))
+    rows = given.rows(*read_with_text(encoder, table, reader.counted))
     encoder.notes_ += rows.notes + _describe_ids(rows)
     return encoder, rows
 
@@ -81,7 +83,7 @@ def read_more(
     given.choose_rows(numbers, target_of(encoder) or Column("y", "label"), classes)
     whole = is_numeric_array(X) and given.usable.all()
     table = given.table() if column_names(X) is not None else given.table().to_numpy()
-    return given.rows(*read(encoder, X if whole else table))
+    return given.rows(*read_with_text(encoder, X if whole else table))
 
 
 def with_notes(encoder: TableEncoder, rows: TableRows) -> TableEncoder:
@@ -169,7 +171,7 @@ class _Given:
         # The rows that were struck may alone have made them objects.
         return as_vector(values.tolist(), key, len(values)) if values.dtype == object else values
 
-    def rows(self, features: Array, gaps: Array) -> TableRows:
+    def rows(self, features: Array, gaps: Array, text: sparse.csr_array | None) -> TableRows:
         """Return the record, given the features of the rows that are left."""
         refuse_gaps(self.encoder, gaps, self.frame.index[self.usable])
         if self.encoder.missing == "drop" and (gappy := np.asarray(gaps.any(axis=1))).any():
@@ -177,6 +179,7 @@ class _Given:
                 raise ValueError("Every row has an empty cell. Set missing='fill' on the encoder.")
             self._strike(self._spread(gappy, False), "with an empty cell")
             features, gaps = features[~gappy], gaps[~gappy]
+            text = None if text is None else text[np.flatnonzero(~gappy)]
         weights, scale = np.ones(len(features)), None
         if self.weights is not None:
             weights = self.weights[self.usable] / (peak := self.weights[self.usable].max())
@@ -188,6 +191,7 @@ class _Given:
             table=self.table(),
             features=features,
             gaps=gaps,
+            text=text,
             y=self.kept("y"),
             tasks=self.kept("tasks"),
             task_name=self._name("tasks"),

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from mtml.columns.checks.findings import report
 from mtml.columns.checks.ranges import Ranges
-from mtml.columns.encoder import number_columns, without_unused_levels
+from mtml.columns.encoder import has_terms, number_columns, without_unused_levels
 from mtml.columns.rows import spell_tasks
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.core.estimator import TaskEstimator, forget_name, last_step, with_columns_renamed
@@ -186,7 +186,8 @@ class RowSearch(TaskEstimator):
         old = self._index.rows
         if (old.positions[removed] < old.n_first).any():
             self._use(without_rows(last_step(self.metric_)))
-        if len(removed) and self.encoder_ is not None and self.encoder_.levels_:
+        encoder = self.encoder_
+        if len(removed) and encoder is not None and (encoder.levels_ or has_terms(encoder)):
             self._forget_levels(rows)
         if len(removed) and old.classes is not None:
             for name in set(old.classes.tolist()) - set(rows.classes.tolist()):
@@ -199,7 +200,7 @@ class RowSearch(TaskEstimator):
                 "A step of the Pipeline mixes the levels of categories, so the words that only "
                 "these rows have cannot be erased. Refit without the rows."
             )
-        self.encoder_, names = without_unused_levels(self.encoder_, X)
+        self.encoder_, names = without_unused_levels(self.encoder_, X, rows.extras.get("text"))
         if names:
             self.metric_ = with_columns_renamed(self.metric_, names)
             self.__dict__.update(vars(with_columns_renamed(self, names)))

@@ -75,6 +75,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
     columns: Mapping[Hashable, Any] | None = None
     missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None = None
     encoder: TableEncoder | None = None
+    text_encoder: str | None = None
     metric: Learner | None = None
     shared_labels: str | bool = "auto"
     borrow_neighbors: str | bool = "auto"
@@ -101,7 +102,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         Parameters
         ----------
         X : data frame or array of shape (n_rows, n_columns)
-            Numbers, words, dates, vectors and empty cells, from pandas, polars, Arrow or NumPy.
+            Numbers, words, text, dates, vectors and gaps, from pandas, polars, Arrow or NumPy.
             A Dask DataFrame or array is fitted where it lies, and its rows stay there.
         y : array-like of shape (n_rows,)
             Rows with no target are left out.
@@ -537,7 +538,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
             self._keep(self._model.with_rows(rows, removed, self.borrow_neighbors != "auto"))
 
     def _forget_levels(self, rows: Rows) -> None:
-        self.encoder_, names = without_unused_levels(self.encoder_, rows.X)
+        self.encoder_, names = without_unused_levels(self.encoder_, rows.X, rows.extras.get("text"))
         if names:
             self.columns = self.encoder_.columns
             self.metric_ = with_columns_renamed(self.metric_, names)

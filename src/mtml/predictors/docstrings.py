@@ -13,6 +13,9 @@ document_predictor = fill_docstring(
     encoder : TableEncoder, default=None
         Its options say how cells are read, as in `TableEncoder(decimal=",")`: those of X, and of
         the targets, tasks and groups.
+    text_encoder : str, default=None
+        The name or the folder of a sentence-transformers model, which then embeds each column of
+        text in place of TF-IDF. It needs the extra `text`.
     metric : mtml learner, default=None
         A learner whose metric the model builds on, beside its own column weights; `metric_` is
         then its fitted copy. With `Euclidean()` nothing is learned about the columns.

@@ -28,6 +28,7 @@ class TableSearch(RowSearch):
     columns: Mapping[Hashable, Any] | None
     missing_codes: Sequence[Any] | Mapping[Hashable, Any] | None
     encoder: TableEncoder | None
+    text_encoder: str | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -38,7 +39,7 @@ class TableSearch(RowSearch):
         """Fit the encoder, and return the rows that count."""
         table, tasks = self._table(X, tasks, reset=True)
         self._require_targets(y)
-        encoder = with_stated(self.encoder, self.columns, self.missing_codes)
+        encoder = with_stated(self.encoder, self.columns, self.missing_codes, self.text_encoder)
         self.encoder_, rows = read_training(
             encoder, table, y, numbers=is_regressor(self), tasks=tasks, **beside
         )

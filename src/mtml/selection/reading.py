@@ -69,8 +69,9 @@ def read_labelled_rows(
     numbers, is_automatic = is_regressor(model), isinstance(model, AutoPredictor)
     # Sparse rows are numbers already, so a column stands in for them while the rest is read.
     is_sparse = sparse.issparse(X) and not is_automatic
+    stated = ("encoder", "columns", "missing_codes", "text_encoder")
     encoder, rows = read_training(
-        with_stated(*(getattr(model, it, None) for it in ("encoder", "columns", "missing_codes"))),
+        with_stated(*(getattr(model, it, None) for it in stated)),
         np.linspace(0, 1, count_rows(X))[:, None] if is_sparse else X,
         y,
         numbers=numbers,
@@ -93,7 +94,7 @@ def read_labelled_rows(
         sources = np.arange(X.shape[1])
     elif is_automatic:
         X = encoder.clean(rows.table)
-        model.set_params(columns=None, missing_codes=None, encoder=for_clean_rows(encoder))
+        model.set_params(**dict.fromkeys(stated) | {"encoder": for_clean_rows(encoder)})
     else:
         X = pd.DataFrame(features, rows.table.index, encoder.get_feature_names_out(), copy=False)
         model.set_params(encoder=None)

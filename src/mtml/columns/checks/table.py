@@ -160,7 +160,7 @@ def _leaks(
     kept = np.unique(fingerprints(np.c_[np.nan_to_num(values), tasks, y]), return_index=True)[1]
     judge = give_numbers_away if numbers else give_classes_away
     found = judge(values[kept], rows.roles == "category", y[kept], tasks[kept])
-    columns = np.flatnonzero(found & (rows.roles != "vector")).tolist()
+    columns = np.flatnonzero(found & ~np.isin(rows.roles, ["vector", "text"])).tolist()
     for name in [rows.columns[column] for column in columns if len(columns) <= _MOST_LEAKS]:
         yield rows.finding("leak", [name], rows.tasks)
 

@@ -15,6 +15,7 @@ def upgraded(node: Node, arrays: dict[str, Array]) -> Node:
             "Codes", found={"tuple": []}, below={"float": "-inf"}, above={"float": "inf"}
         )
         node["fields"] |= {"notation": notation, "codes": codes, "is_closed": False}
+        node["fields"]["terms"] = None  # so text, which has no components either, stays set aside
     elif node.get("estimator") == "TableEncoder" and "columns" in node["state"]:
         node["options"]["merge_spellings"] = False
         node["state"]["target"] = None
