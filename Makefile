@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
-WITH_TESTS := -r pyproject.toml --all-extras --group test -e .
+# All but `text`, which brings PyTorch.
+EXTRAS := --extra dask --extra faiss --extra spss
+WITH_TESTS := -r pyproject.toml $(EXTRAS) --group test -e .
 PYTEST := pytest -q -n auto --dist loadgroup
 
 # The tests start many processes, and without bytecode each would compile its imports again.
@@ -31,15 +33,15 @@ test-slow: .venv/.dev
 # Those releases use deprecated parts of one another, so such warnings are let through.
 test-lowest: $(BIN)/uv
 	$(UV) venv --clear --python $(BIN)/python .venv-lowest
-	$(UV) pip compile pyproject.toml --all-extras --no-deps --resolution lowest \
+	$(UV) pip compile pyproject.toml $(EXTRAS) --no-deps --resolution lowest \
 		--python .venv-lowest -o .venv-lowest/pins.txt
 	$(UV) pip install --python .venv-lowest -c .venv-lowest/pins.txt $(WITH_TESTS)
 	.venv-lowest/bin/$(PYTEST) -W ignore::DeprecationWarning -W ignore::pytest.PytestWarning
 
-# The text search example. It installs PyTorch and downloads all-MiniLM-L6-v2.
+# The text search example and `text_encoder`. It installs PyTorch and downloads all-MiniLM-L6-v2.
 test-embeddings: .venv/.dev
-	$(BIN)/python -m pip install -q sentence-transformers
-	$(BIN)/pytest -q -m embeddings tests/test_examples.py
+	$(BIN)/python -m pip install -q -e '.[text]'
+	$(BIN)/pytest -q -m embeddings tests/test_examples.py tests/predictors/test_text.py
 
 # The manual's pgvector recipe, on a server that the test starts. initdb must be on PATH.
 test-postgres: .venv/.dev

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mtml
 from mtml import TableEncoder
+from mtml.columns.column import DAYS
 from mtml.columns.encoder import COMPONENT, CYCLE, LEVEL, NUMBER, feature_layout, inputs, read
 
 TABLE = pd.DataFrame(
@@ -81,7 +82,7 @@ def test_layout_names_and_notes_survive_a_file(tmp_path):
         NUMBER,
         LEVEL,
         LEVEL,
-        NUMBER,
+        DAYS,
         CYCLE,
         CYCLE,
         COMPONENT,

@@ -96,6 +96,14 @@ class Columns(UngroupedColumns):
     group: Annotated[
         str | None, option("--group", "Keeps related rows, as one patient's, in one fold.")
     ] = None
+    text_encoder: Annotated[
+        str | None,
+        option(
+            "--text-encoder",
+            "A sentence-transformers model, by name or folder, to embed text in place of TF-IDF.",
+            "MODEL",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,8 @@ def read_training_rows(
     if not isinstance(stated := settings.get("columns", {}), dict):
         raise ValueError(f'--set columns takes JSON, such as {{"zip": "id"}}; got {stated!r}.')
     options = make_encoder_options(reading, frame.columns, settings.get("missing_codes"))
+    if columns.text_encoder is not None:
+        options["text_encoder"] = columns.text_encoder
     encoder = mtml.TableEncoder().set_params(**settings | options | {"columns": roles | stated})
 
     tasks = as_integers(read_tasks(table, task_names)) if task_names else None

@@ -1,11 +1,11 @@
 """Embed text with a sentence-transformers model, which is imported only when it is asked for."""
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from mtml.compute.arrays import Array
+from mtml.compute.extras import require
 
 _MODELS: dict[str, Any] = {}  # so that the folds of a comparison share one
 
@@ -34,13 +34,7 @@ def embed(name: str, texts: list[str], width: int) -> Array:
 def _model(name: str, download: bool) -> Any:
     if name in _MODELS:
         return _MODELS[name]
-    try:
-        load = import_module("sentence_transformers").SentenceTransformer
-    except ImportError as error:
-        raise ImportError(
-            f"The text encoder {name!r} needs sentence-transformers, which mtml's extra 'text' "
-            f"has: pip install sentence-transformers. ({error})"
-        ) from error
+    load = require("sentence_transformers", f"The text encoder {name!r}").SentenceTransformer
     try:
         _MODELS[name] = load(name, local_files_only=not download, trust_remote_code=False)
     except Exception as error:  # the hub, the file formats and PyTorch each have their own

@@ -186,7 +186,7 @@ class TableEncoder(TransformerMixin, Stored):
         """
         require_fitted(self)
         frame = _matched(self, X)
-        reader, found = CellReader(self, frame, self._by_name), {}
+        reader, found = CellReader(self, frame, self._by_name), dict[Hashable, Any]()
         for i, column in enumerate(self._inputs):
             cells = cells_of(frame, column.name)
             if column.role == "text":

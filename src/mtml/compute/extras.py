@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-_PACKAGES = {"faiss": "faiss-cpu", "dask": '"dask[dataframe,distributed]"'}
+_PACKAGES = {
+    "faiss": "faiss-cpu",
+    "dask": '"dask[dataframe,distributed]"',
+    "sentence_transformers": "sentence-transformers",
+}
 
 
 def require(module: str, purpose: str) -> Any:

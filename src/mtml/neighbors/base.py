@@ -195,7 +195,7 @@ class RowSearch(TaskEstimator):
         self._adopt(rows, removed)
 
     def _forget_levels(self, rows: Rows) -> None:
-        if (X := encoded_rows(self, rows.X)) is None:
+        if (X := encoded_rows(self, rows.X) if self.encoder_.levels_ else rows.X) is None:
             raise ValueError(
                 "A step of the Pipeline mixes the levels of categories, so the words that only "
                 "these rows have cannot be erased. Refit without the rows."

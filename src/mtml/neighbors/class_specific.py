@@ -128,7 +128,7 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
         for cell in known[codes_in(names, known) == SHARED]:
             self._use(copy(self._learner).remove_task(cell))
         metrics = codes_in(self._learner.tasks_, names)[members]
-        super()._adopt(replace(rows, extras={"metrics": metrics}), removed)
+        super()._adopt(replace(rows, extras={**rows.extras, "metrics": metrics}), removed)
 
     def _read_features(self, X: Table) -> Matrix:
         return read_features(X)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
@@ -133,9 +134,7 @@ class NeighborSearch(RowSearch):
         codes = self._known_codes(tasks, X.shape[0], " Use add_task for a new task.")
         ids = None if ids is None else as_vector(ids, "ids", len(codes))
         gone = held.replaced_by(ids, codes, replace)
-        more = held.with_more(
-            X, codes, y, ids, {"metrics": np.full(len(codes), SHARED)}, places, n_given
-        )
+        more = held.with_more(X, codes, y, ids, _new_extras(held, len(codes)), places, n_given)
         self._revise(more.without(gone), gone)
         return self
 
@@ -174,7 +173,8 @@ class NeighborSearch(RowSearch):
         X = None if X is None else self._preprocess(self._new_rows(self._encoded(X), task))
         self._use(learner := copy(self._learner).add_task(X, y, task=task, descriptor=descriptor))
         X = rows.X[:0] if X is None else read_columns(learner, X)
-        return rows.with_more(X, np.full(X.shape[0], len(self.tasks_)), y, ids)
+        codes = np.full(X.shape[0], len(self.tasks_))
+        return rows.with_more(X, codes, y, ids, _new_extras(rows, len(codes)))
 
     def _preparation(self) -> list[Array]:
         """Return the arrays that a Pipeline's earlier steps have learned."""
@@ -231,6 +231,8 @@ class NeighborSearch(RowSearch):
         size = len(codes) if given is None else given.n_given
         rows = Rows(problem.X.copy(), problem.names, codes, positions, size, size, problem.n_tasks)
         extras = {} if metrics is None else {"metrics": metrics}
+        if given is not None and given.text is not None:
+            extras["text"] = given.text  # a sketch cannot tell which terms to erase with a row
         rows = replace(rows, ids=ids, classes=classes, y=labels, extras=extras)
         return NeighborIndex(rows, *choice, agree, isolated=not self.borrow_neighbors)
 
@@ -333,6 +335,12 @@ class NeighborSearch(RowSearch):
         """Say whether a new task should borrow: as stated, or else as most fitted tasks do."""
         stated, fitted = self.borrow_neighbors, self._index.borrows[: self._index.rows.n_fitted]
         return bool(2 * fitted.sum() > len(fitted) if stated == "auto" else stated)
+
+
+def _new_extras(rows: Rows, size: int) -> dict[str, Any]:
+    """Return the extras of added rows. The encoder learned no term from them, so they keep none."""
+    width = rows.extras["text"].shape[1] if "text" in rows.extras else 0
+    return {"metrics": np.full(size, SHARED), "text": sparse.csr_array((size, width), dtype="f4")}
 
 
 def _is_numeric(value: Any) -> bool:
