@@ -52,7 +52,8 @@ def predict(
     """
     import pandas as pd
 
-    from mtml.cli.new_rows import find_layout, is_automatic, read_query, write_answers
+    from mtml.cli.new_rows import is_automatic, labels_are_tasks, read_query, write_answers
+    from mtml.predictors.several import has_several
 
     model = open_model(query)
     if (target := mtml.describe(model)["target"]) is None:
@@ -78,7 +79,12 @@ def predict(
         least = model.confidence_threshold(keep=keep, precision=precision)
 
     level = 0.9 if level is None else level
-    if len(find_layout(model).labels) > 1 and query.as_task is None and query.task is None:
+    if has_several(model):
+        label = query.as_task if query.as_task in model.estimators_ else None
+        rows = read_query(model, replace(query, as_task=None) if label else query)
+        answers = _predict_labels(model, rows, level, levels, least)
+        answers = answers[label] if label else answers.set_axis(map(" ".join, answers), axis=1)
+    elif labels_are_tasks(model) and query.as_task is None and query.task is None:
         rows, parts = read_query(model, replace(query, as_task=str(model.tasks_[0]))), []
         for task in model.tasks_.tolist():  # each is a label column, with its own classes
             answers = _predict(model, rows.for_task(task), probabilities, level, levels, least)
@@ -107,7 +113,7 @@ def explain(
     """
     from mtml.cli.new_rows import hand_over, is_automatic, read_query, write_answers
 
-    model = open_model(query)
+    model, query = open_one_label(query)
     if not is_automatic(model):
         raise ValueError(
             f"explain needs a model that was fitted with no --method, and {query.model_file} holds "
@@ -135,7 +141,7 @@ def neighbors(
     """
     from mtml.cli.new_rows import find_layout, hand_over, read_query, write_answers
 
-    model = open_model(query)
+    model, query = open_one_label(query)
     if not hasattr(model, "neighbors"):
         raise ValueError(f"{query.model_file} holds a metric but no rows to search. Try transform.")
     if count > len(model.rows_.ids):
@@ -170,7 +176,7 @@ def transform(
     from mtml.cli.adapting import map_vectors
     from mtml.cli.new_rows import hand_over, reach_learner, read_query, write_answers
 
-    model = open_model(query)
+    model, query = open_one_label(query)
     if isinstance(model, mtml.MultitaskAdapter):
         rows, mapped = map_vectors(model, query, queries, documents)
     elif queries is not None or documents is not None:
@@ -194,6 +200,45 @@ def open_model(query: flags.Query) -> Any:
 
     check_outputs([query.output], [query.model_file, *query.data])
     return load_model(query.model_file, query.seed)
+
+
+def open_one_label(query: flags.Query) -> tuple[Any, flags.Query]:
+    """Load a model or, if it has several numeric labels, that of the one that --as-task names."""
+    from mtml.cli.new_rows import choose_label
+    from mtml.predictors.several import has_several
+
+    if not has_several(model := open_model(query)):
+        return model, query
+    model = choose_label(model, query.as_task, "--as-task")
+    say(f"This is for {query.as_task!r} from the features alone, without the other labels.")
+    return model, replace(query, as_task=None)
+
+
+def _predict_labels(
+    model: Any, rows: "NewRows", level: float, quantiles: list[float], least: float | None
+) -> "pd.DataFrame":
+    """Return the answers for several numeric labels, with columns named by label and heading."""
+    import numpy as np
+    import pandas as pd
+
+    from mtml.cli.new_rows import hand_over
+
+    X, tasks = hand_over(model, rows)
+    headings = ["prediction", "lower", "upper", *(f"quantile {it:g}" for it in quantiles)]
+    parts = [
+        model.predict(X, tasks=tasks, min_confidence=least or 0),
+        model.predict_interval(X, level, tasks=tasks),
+    ]
+    if quantiles:
+        parts.append(model.predict_quantiles(X, quantiles, tasks=tasks))
+    if least is not None:
+        headings.append("confidence")
+        parts.append(model.confidence(X, tasks=tasks))
+        n_unknown = (parts[-1] < least).sum()
+        say(f"{n_unknown:,} answer(s) have a confidence below {least:.3g}, and are unknown.")
+    columns = pd.MultiIndex.from_product([list(model.estimators_), headings])
+    answers = pd.DataFrame(np.dstack(parts).reshape(len(X), -1), columns=columns)
+    return answers.where(np.isfinite(answers))
 
 
 def _predict(

@@ -9,20 +9,26 @@ import pandas as pd
 
 import mtml
 from mtml.cli.flags import Reading
-from mtml.cli.new_rows import NewRows, find_layout, list_tasks, read_new_rows
+from mtml.cli.new_rows import NewRows, find_layout, labels_are_tasks, list_tasks, read_new_rows
 from mtml.cli.tables import empty_coded_labels, has_tasks, list_named, read_data, read_tasks
 from mtml.compute.arrays import Array
 from mtml.core.tasks import as_known, codes_in, encode, name_key
 from mtml.core.text import quote
 from mtml.io.reading.files import ORIGIN, require_columns
+from mtml.predictors.several import has_several, list_rows
 
 
 def read_additions(
     model: Any, paths: list[Path], reading: Reading, task: str | None, labels: list[str]
-) -> tuple[NewRows, pd.Series | None]:
+) -> tuple[NewRows, Any]:
     """Return rows, all of `task` if that is given, and their labels if the table has them."""
     layout = find_layout(model)
-    columns_are_tasks = len(layout.labels) > 1
+    columns_are_tasks = labels_are_tasks(model)
+    if has_several(model) and labels:
+        raise ValueError(
+            f"The model reads its labels {quote(layout.labels)} by name, so leave --label out. "
+            "For another label, fit again."
+        )
     if len(labels) > 1 and (task or not columns_are_tasks):
         raise ValueError("Several --label columns need a model fitted with several, and no --name.")
     stand_in = task or (model.tasks_[0] if columns_are_tasks else None)
@@ -34,6 +40,9 @@ def read_additions(
             raise ValueError(
                 f"{rows.table.source} has the tasks {quote(written)}, so leave --name out."
             )
+    if has_several(model):
+        y = rows.X.filter(layout.labels)
+        return rows, y if y.notna().any(axis=None) else None
     if not columns_are_tasks:
         return rows, rows.column(next(iter(labels or layout.labels), None))
     if task:
@@ -63,18 +72,29 @@ def name_rows(model: Any, rows: NewRows, column: str | None) -> Any:
     if column is not None:
         require_columns(rows.table, [column], "Name the column of ids with --id.")
         return rows.column(column)
+    if has_several(model):
+        return None
     # Where a row was given once for each of its labels, or not at all, ids run ahead of positions.
     counted = pd.to_numeric(pd.Series(model.rows_.ids, dtype=object), errors="coerce")
     lead = (counted - model.rows_.positions).max()
     return model.n_rows_seen_ + int(lead) + np.arange(len(rows.X)) if lead > 0 else None
 
 
+def list_held(model: Any) -> pd.DataFrame:
+    """Return the "id" and the "task" of each of a model's rows."""
+    if not has_several(model):
+        return pd.DataFrame({"id": model.rows_.ids, "task": model.rows_.tasks}, dtype=object)
+    rows = list_rows(model)  # which has a row once for each of its labels
+    repeat = rows.groupby(["id", "task", "label"], sort=False, dropna=False).cumcount()
+    return rows.assign(label=repeat).drop_duplicates()[["id", "task"]]
+
+
 def find_held(model: Any, ids: pd.Series, tasks: pd.Series) -> Array:
     """Mark the ids that name a row of the model: in their task or, if that is None, in any."""
-    held = model.rows_
-    names = list(map(name_key, held.ids.tolist()))
+    held = list_held(model)
+    names = list(map(name_key, held["id"].tolist()))
     known = {
-        *zip(names, map(name_key, held.tasks.tolist()), strict=True),
+        *zip(names, map(name_key, held["task"].tolist()), strict=True),
         *((n, None) for n in names),
     }
     pairs = zip(map(name_key, ids.tolist()), map(name_key, tasks.tolist()), strict=True)
@@ -103,7 +123,7 @@ def _read_ids(
     column, by_file = column or layout.id, layout.task == ORIGIN and task is None
     table = read_data(paths, reading, [column], list_tasks(model) if by_file else None)
     named = [name for name in list_named(table) if name != ORIGIN]
-    if (codes_in(model.rows_.ids, named[:1]) >= 0).any():
+    if (codes_in(list_held(model)["id"].to_numpy(), named[:1]) >= 0).any():
         raise ValueError(f"{table.source} starts with the id {named[0]!r}. Put a heading above it.")
     if column is None and len(named) != 1:
         raise ValueError(f"Name the column of {table.source} that holds the ids with --id-column.")

@@ -60,7 +60,8 @@ def fit(
         raise ValueError("Only --method bayes learns from labels and constraints together.")
     automatic = not (method or pairs or triplets)
     encoding, options = parse_settings(reading.settings, n_components=rank, time_budget=time_budget)
-    rows = read_training_rows(data, columns, reading, encoding, _choose_target(target, automatic))
+    kind = _choose_target(target, automatic)
+    rows = read_training_rows(data, columns, reading, encoding, kind, joint=True)
     constraints = read_constraints(rows, pairs, triplets)
     beside = {"tasks": rows.tasks_beside, "ids": rows.ids}
     if descriptors is not None:

@@ -61,8 +61,9 @@ def export(
 
     Example: mtml export sites.mtml --task Leeds -o leeds.npz
     """
-    from mtml.cli.new_rows import find_task, load_model
+    from mtml.cli.new_rows import choose_label, find_task, load_model
     from mtml.io.export import exported_features, indexed_ids
+    from mtml.predictors.several import has_several
 
     check_outputs([output], [model_file])
     if (suffix := output.suffix.lower()) not in (".npz", ".faiss"):
@@ -70,6 +71,8 @@ def export(
     if suffix == ".faiss" and (part != "whole" or draws):
         raise ValueError("--part and --draws need a .npz file: an index has one whole metric.")
     model = load_model(model_file)
+    if has_several(model):
+        model, task = choose_label(model, task, "--task"), None
     name = None if task is None and len(model.tasks_) > 1 else find_task(model, task, "--task")
     if suffix == ".npz":
         mtml.export_transform(model, output, task=name, full=full, part=str(part), draws=draws)

@@ -38,7 +38,8 @@ def make_automatic(rows: TrainingRows, settings: Settings, seed: int, jobs: int 
             f"{kind.__name__} has no option {quote(others)}. It has {', '.join(sorted(known))}. "
             "For a neighbour classifier, give a --method, such as --method auto."
         )
-    if rows.labels.shape[1] > 1 and not own.get("borrow_neighbors"):
+    stacked = rows.labels.shape[1] > 1 and isinstance(rows.y, pd.Series)
+    if stacked and not own.get("borrow_neighbors"):
         answers = {frozenset(cells.dropna().tolist()) for _, cells in rows.labels.items()}
         if rows.is_number or len(answers) > 1:  # other units, or other questions
             model.set_params(shared_labels=False)

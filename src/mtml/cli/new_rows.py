@@ -30,6 +30,7 @@ from mtml.core.text import quote
 from mtml.io.reading.files import ORIGIN, find_columns, require_columns
 from mtml.io.reading.header import UNNAMED, FileTable
 from mtml.io.writers import check_output, write_table
+from mtml.predictors.several import has_several
 
 
 class Layout(NamedTuple):
@@ -85,6 +86,20 @@ def is_automatic(model: Any) -> bool:
     return isinstance(model, mtml.AutoClassifier | mtml.AutoRegressor)
 
 
+def labels_are_tasks(model: Any) -> bool:
+    """Say whether each of a model's tasks is a label column."""
+    return len(find_layout(model).labels) > 1 and not has_several(model)
+
+
+def choose_label(model: Any, name: str | None, flag: str) -> Any:
+    """Return the model that one of several numeric labels has from the features alone."""
+    if name not in model.estimators_:
+        raise ValueError(
+            f"This is for one label, so name one of {quote(model.estimators_)} with {flag}."
+        )
+    return model.separate_estimators_[name]
+
+
 def find_task(model: Any, name: str | None, flag: str) -> Any:
     """Return the model's task that a flag names. A model of one task needs none named."""
     code = len(model.tasks_) - 1 if name is None else codes_in(model.tasks_, [name])[0]
@@ -107,7 +122,9 @@ def find_layout(model: Any) -> Layout:
     if columns is None:
         size = model.n_features_in_
         positions: list[Hashable] = [i for i in range(size) if task is None or i != task % size]
-        return Layout(positions, False, None, None, [])
+        return Layout(
+            positions, False, None, None, list(model.estimators_) if has_several(model) else []
+        )
     features = about["features"] if encoder is None else inputs(encoder)
     task = task if task is None or isinstance(task, str) else str(columns[task])
     return Layout(features, True, task, id_column, about["label_columns"])
@@ -150,7 +167,11 @@ def read_new_rows(
     used = _match_columns(table, layout, find_listed(table, task_columns))
     X = table.frame[list(used.values())].set_axis(pd.Index(used, tupleize_cols=False), axis=1)
     rows = NewRows(table, used, np.arange(len(X)), X, tasks)
-    return _apply_reading(model, rows, layout, reading)
+    rows = _apply_reading(model, rows, layout, reading)
+    if has_several(model):
+        labels = {name: cells for name in layout.labels if (cells := rows.column(name)) is not None}
+        rows = rows._replace(X=rows.X.assign(**{name: it.array for name, it in labels.items()}))
+    return rows
 
 
 def hand_over(model: Any, rows: NewRows) -> tuple[pd.DataFrame, pd.Series | None]:

@@ -7,7 +7,7 @@ import typer
 
 import mtml
 from mtml.cli import flags
-from mtml.cli.applying import open_model
+from mtml.cli.applying import open_one_label
 from mtml.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def suggest(
     from mtml.cli.new_rows import find_layout, is_automatic, write_result
     from mtml.cli.side_tables import holds_answers
 
-    model = open_model(query)
+    model, query = open_one_label(query)
     asked = (find_layout(model).labels or ["label"]) if is_automatic(model) else ["similar"]
     if holds_answers(query.output, asked):
         raise ValueError(f"{query.output} holds answers, which would be lost. Choose another name.")

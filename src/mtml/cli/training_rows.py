@@ -34,7 +34,7 @@ class TrainingRows(NamedTuple):
 
     X: pd.DataFrame  # with the task column, if the tasks have one
     labels: pd.DataFrame
-    y: pd.Series | None
+    y: pd.Series | pd.DataFrame | None
     tasks: pd.Series | None
     groups: pd.Series | None
     ids: pd.Series | None
@@ -59,8 +59,12 @@ def read_training_rows(
     reading: Reading,
     settings: dict[str, Any],
     target: str | None,
+    joint: bool = False,
 ) -> TrainingRows:
-    """Read a training table. `settings` are options for its encoder."""
+    """Read a training table. `settings` are options for its encoder.
+
+    Several labels each become a task, unless they are numbers and are to be `joint` targets.
+    """
     labels = columns.labels or []
     lists = labels, columns.task, columns.ids, columns.ignored, columns.one_hot, columns.features
     files_are_tasks = not columns.task and len(labels) == 1 and "," not in labels[0]
@@ -90,6 +94,8 @@ def read_training_rows(
     task_column = None if tasks is None else tasks.name
     rows = TrainingRows(X, answers, y, tasks, groups, None, task_column, encoder, is_number)
     rows = rows._replace(ids=_find_ids(frame, rows))
+    if joint and is_number and answers.shape[1] > 1:
+        return rows._replace(y=answers)
     return _stack_labels(rows, find_totals(frame)) if answers.shape[1] > 1 else rows
 
 

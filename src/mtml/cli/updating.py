@@ -43,14 +43,15 @@ def add_rows(
 
     Example: mtml add-rows sites.mtml this_week.csv -o newer.mtml
     """
-    from mtml.cli.changed_rows import find_held, name_rows, read_additions
-    from mtml.cli.new_rows import find_layout, hand_over
+    from mtml.cli.changed_rows import find_held, list_held, name_rows, read_additions
+    from mtml.cli.new_rows import find_layout, hand_over, labels_are_tasks
     from mtml.cli.wording import say_doubts
     from mtml.core.text import quote
+    from mtml.predictors.several import has_several
 
     with _updating(model_file, data, output, "add_rows", as_json) as model:
         layout = find_layout(model)
-        if label and not name and len(layout.labels) > 1:
+        if label and not name and labels_are_tasks(model):
             raise ValueError("This model's tasks are label columns. Say which with --name.")
         rows, y = read_additions(model, data, reading, name, [label] if label else [])
         if y is None and mtml.describe(model)["target"]:
@@ -62,12 +63,17 @@ def add_rows(
                 f"The model already has rows whose {layout.id!r} is {quote(ids[held])}. If these "
                 "correct them, give --replace. If they are other rows, give --no-replace."
             )
-        old, (X, tasks) = set(model.rows_.positions), hand_over(model, rows)
+        n_old, start = len(list_held(model)), model.n_rows_seen_
+        X, tasks = hand_over(model, rows)
         doubted = model.doubted_rows_["id"] if hasattr(model, "doubted_rows_") else ()
         model.add_rows(X, y, tasks=tasks, ids=ids, replace="auto" if replace is None else replace)
-        new = set(model.rows_.positions)
-        say(f"Added {len(new - old):,} row(s), replacing {len(old - new):,} of the same id.")
-        if n_left := len(X) - len(new - old):
+        if has_several(model):
+            n_new = int(y.notna().any(axis=1).sum())
+        else:
+            n_new = int((model.rows_.positions >= start).sum())
+        n_replaced = n_old + n_new - len(list_held(model))
+        say(f"Added {n_new:,} row(s), replacing {n_replaced:,} of the same id.")
+        if n_left := len(X) - n_new:
             say(f"Left out {n_left:,} incomplete row(s).")
         say_doubts(model, doubted)
 
@@ -102,7 +108,7 @@ def add_task(
     Example: mtml add-task sites.mtml new_site.csv -o more_sites.mtml
     """
     from mtml.cli.changed_rows import read_additions, split_tasks
-    from mtml.cli.new_rows import find_layout
+    from mtml.cli.new_rows import find_layout, labels_are_tasks
     from mtml.cli.side_tables import read_new_descriptors
     from mtml.core.tasks import codes_in
 
@@ -118,7 +124,7 @@ def add_task(
                 descriptors, layout.task, mtml.describe(model)["tasks"]
             )
         if data:
-            if len(layout.labels) > 1 and not (labels or name):
+            if labels_are_tasks(model) and not (labels or name):
                 raise ValueError(
                     "This model's tasks are label columns. Name the new one with --label."
                 )
@@ -165,7 +171,7 @@ def remove_rows(
 
     Example: mtml remove-rows sites.mtml --id P17 --id P40 -o fewer.mtml
     """
-    from mtml.cli.changed_rows import find_held, read_removals
+    from mtml.cli.changed_rows import find_held, list_held, read_removals
     from mtml.cli.new_rows import find_task
     from mtml.core.text import quote
 
@@ -173,7 +179,7 @@ def remove_rows(
         raise ValueError("Name the rows with --id, or give a table of their ids.")
     with _updating(model_file, data, output, "remove_rows", as_json) as model:
         task = None if name is None else find_task(model, name, "--name")
-        wanted, before = read_removals(model, ids, data, id_column, task, reading), model.rows_
+        wanted, before = read_removals(model, ids, data, id_column, task, reading), list_held(model)
         lost = wanted[~find_held(model, wanted["id"], wanted["task"])]
         listed = quote(
             one if owner is None else f"{one} in {owner}" for one, owner in lost.to_numpy()
@@ -186,7 +192,7 @@ def remove_rows(
             if len(some := some[find_held(model, some["id"], some["task"])]):
                 tasks = None if anywhere else some["task"]
                 model.remove_rows(some["id"], tasks=tasks, all_tasks=all_tasks)
-        say(f"Removed {len(before.ids) - len(model.rows_.ids):,} row(s).")
+        say(f"Removed {len(before) - len(list_held(model)):,} row(s).")
 
 
 def remove_task(
@@ -251,16 +257,18 @@ def _add_task(
 
     task = spell_task(model, name)
     options = {} if described is None else {"descriptor": find_descriptor(described, task)}
-    if rows is not None and hasattr(model, "rows_"):
+    if rows is not None and hasattr(model, "n_rows_seen_"):
         id_column = find_layout(model).id
         options["ids"] = name_rows(
             model, rows, None if rows.column(id_column) is None else id_column
         )
-    y = y if y is not None and y.notna().any() else None
+    y = y if y is not None and y.notna().any(axis=None) else None
     model.add_task(None if rows is None else rows.X, y, task=task, **options)
     if y is None:
         metric = "the shared metric" if described is None else "the metric of its descriptor"
         say(f"Task {task!r} has no labels (see --label), so it gets {metric}.")
     else:
-        left = f", and left out {y.isna().sum():,} with no label" if y.hasnans else ""
-        say(f"Added task {task!r} from {y.notna().sum():,} row(s){left}.")
+        n_labelled = len(y.dropna(how="all"))
+        n_left = len(y) - n_labelled
+        left = f", and left out {n_left:,} with no label" if n_left else ""
+        say(f"Added task {task!r} from {n_labelled:,} row(s){left}.")

@@ -70,10 +70,11 @@ def say_doubts(model: Any, before: Collection[Any] = ()) -> None:
         return
     if len(rows := rows[~rows["id"].isin(before)]):
         lines = [
-            [id, task, f"{y:g}", f"{guess:.3g}"] for id, task, y, guess in rows.to_numpy(object)
+            [id, task, f"{y:g}", f"{guess:.3g}", *label]
+            for id, task, y, guess, *label in rows.to_numpy(object)
         ]
         say("These targets look like slips, and are not learned from:")
-        say(format_table([["id", "task", "target", "expected"], *lines[:_LISTED]]))
+        say(format_table([list(rows), *lines[:_LISTED]]))
         if len(rows) > _LISTED:
             say(f"and {len(rows) - _LISTED:,} more; `mtml inspect --json` lists them all.")
 

@@ -13,6 +13,7 @@ from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.base import index_of
 from mtml.predictors.base import AutoPredictor
+from mtml.predictors.several import has_several, list_rows
 
 FINDINGS = (
     "scaling",
@@ -47,6 +48,8 @@ def describe(model: Any) -> dict[str, Any]:
     holder, model = getattr(model, "metric_", model), last_step(model)
     if isinstance(model, MultitaskAdapter):
         return _adapter(model)
+    if has_several(model):
+        return _several(model)
     learner = last_step(getattr(model, "metric_", model))
     fit, name = fit_of(learner), type(learner).__name__
     core, automatic = (
@@ -83,6 +86,25 @@ def describe(model: Any) -> dict[str, Any]:
         "blend": fit.attributes.get("blend_", {}),
         **{key: value for key, value in found.items() if value is not None},
         "tasks": [entry | described.get(entry["task"], {}) for entry in _tasks(model)],
+    }
+
+
+def _several(model: Any) -> dict[str, Any]:
+    """Describe a regressor of several targets. A task's "rows" counts its values of them all."""
+    labels, counts = list(model.estimators_), list_rows(model)["task"].value_counts().to_dict()
+    first = describe(model.separate_estimators_[labels[0]])
+    shares = model.feature_importances_.sort_values(ascending=False)
+    return first | {
+        "options": model.get_params(deep=False),
+        "columns": fitted_columns(model),
+        "task_column": model.task_column,
+        "handle_unknown": model.handle_unknown,
+        "label_columns": labels,
+        "roles": first["roles"] | dict.fromkeys(labels, "label"),
+        "notes": model.notes_,
+        "importances": {str(name): share for name, share in shares.items()},
+        "doubted": model.doubted_rows_.to_dict("records"),
+        "tasks": [entry | {"rows": counts.get(entry["task"], 0)} for entry in first["tasks"]],
     }
 
 

@@ -17,12 +17,12 @@ from mtml.core.snapshots import on_snapshot
 from mtml.core.state import require_fitted, with_options
 from mtml.exceptions import DataWarning, warn
 from mtml.neighbors.rows import Rows
-from mtml.predictors.base import AutoPredictor
 from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.fitting import calibrate, hold_out
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch
 from mtml.predictors.scaling import doubt_added
+from mtml.predictors.several import SeveralTargets, has_several
 from mtml.predictors.targets.numbers import Numbers
 from mtml.predictors.targets.scales import Scale
 from mtml.predictors.views import Queries
@@ -30,11 +30,14 @@ from mtml.predictors.views import Queries
 
 @document_predictor
 @with_options
-class AutoRegressor(RegressorMixin, AutoPredictor):
+class AutoRegressor(RegressorMixin, SeveralTargets):
     """Predict a number from a raw table of related tasks with few targets each.
 
     It needs no preprocessing and no tuning. It learns which columns matter and how much the tasks
     have in common, gives calibrated intervals, and explains each prediction by similar rows.
+
+    `y` may have several columns, with gaps. Each is then predicted from X and from those of the
+    row's other targets that X has, and every answer gains a second axis, for the targets.
 
     Parameters
     ----------
@@ -47,7 +50,10 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
     {attributes}
     doubted_rows_ : pandas DataFrame
         Each doubted row's "id", "task" and "target", and the target that was "expected". Correct
-        them with `add_rows`, or refit.
+        them with `add_rows`, or refit. With several targets, "label" says which.
+    estimators_, separate_estimators_ : dict
+        Only with several targets: each one's model with the other targets as further columns, and
+        without. Use these for `explain`, `kneighbors` and `transform`.
 
     Examples
     --------
@@ -78,7 +84,7 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         """
         SHARE.check("min_confidence", min_confidence)
         require_fitted(self)
-        if is_partitioned(X):
+        if is_partitioned(X) and not has_several(self):
             return map_partitions(
                 self, "predict", X, tasks, None, float, min_confidence=min_confidence
             )
@@ -130,6 +136,9 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
     def doubted_rows_(self) -> pd.DataFrame:
         """The rows whose targets look like slips, and which the model does not learn from."""
         check_is_fitted(self)
+        if has_several(self):
+            lists = [it.doubted_rows_.assign(label=name) for name, it in self.estimators_.items()]
+            return pd.concat(lists, ignore_index=True)
         if self._parts is None:
             return _list_doubted(self._model)
         return pd.concat(self._parts.models.gather(_list_doubted), ignore_index=True)
@@ -145,15 +154,18 @@ class AutoRegressor(RegressorMixin, AutoPredictor):
         Returns
         -------
         float
+            With several targets, the mean of theirs.
         """
-        rows, predicted = self._read_scored(X, y, tasks, sample_weight)
-        if (lost := np.isnan(predicted)).any():
-            raise ValueError(f"{lost.sum():,} row(s) cannot be scored: their task gets no answer.")
-        return float(r2_score(rows.y, predicted, sample_weight=rows.weights))
+        scores = []
+        for rows, predicted in self._scored_targets(X, y, tasks, sample_weight):
+            if lost := np.isnan(predicted).sum():
+                raise ValueError(f"{lost:,} row(s) cannot be scored: their task gets no answer.")
+            scores.append(r2_score(rows.y, predicted, sample_weight=rows.weights))
+        return float(np.mean(scores))
 
     def _quantiles(self, X: Table, levels: Array, blank: list[float], tasks: Any) -> Array:
         found = self._predict(partial(_quantiles, levels=levels), np.array(blank), X, tasks)
-        if self._model.target.is_blind:
+        if self._is_blind():
             warn(
                 "Intervals have no width, as the targets that were learned together are all "
                 "equal. Add rows whose targets vary.",
