@@ -88,3 +88,11 @@ def test_dask_is_refused():
     da = pytest.importorskip("dask.array")
     with pytest.raises(TypeError, match="Several targets"):
         mtml.AutoRegressor().fit(da.ones((9, 2)), da.ones((9, 2)))
+
+
+def test_a_slip_in_one_target_does_not_mislead_the_other():
+    (X, Y), (new, truth) = make_assays(60), make_assays(100, 1)
+    Y.loc[5, "human"] = 900
+    model = mtml.AutoRegressor(random_state=0).fit(X, Y)
+    assert model.doubted_rows_[["id", "label"]].to_numpy().tolist() == [[5, "human"]]
+    assert model.score(new.join(truth), truth) > 0.8

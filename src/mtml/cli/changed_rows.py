@@ -80,18 +80,9 @@ def name_rows(model: Any, rows: NewRows, column: str | None) -> Any:
     return model.n_rows_seen_ + int(lead) + np.arange(len(rows.X)) if lead > 0 else None
 
 
-def list_held(model: Any) -> pd.DataFrame:
-    """Return the "id" and the "task" of each of a model's rows."""
-    if not has_several(model):
-        return pd.DataFrame({"id": model.rows_.ids, "task": model.rows_.tasks}, dtype=object)
-    rows = list_rows(model)  # which has a row once for each of its labels
-    repeat = rows.groupby(["id", "task", "label"], sort=False, dropna=False).cumcount()
-    return rows.assign(label=repeat).drop_duplicates()[["id", "task"]]
-
-
 def find_held(model: Any, ids: pd.Series, tasks: pd.Series) -> Array:
     """Mark the ids that name a row of the model: in their task or, if that is None, in any."""
-    held = list_held(model)
+    held = list_rows(model)
     names = list(map(name_key, held["id"].tolist()))
     known = {
         *zip(names, map(name_key, held["task"].tolist()), strict=True),
@@ -123,7 +114,7 @@ def _read_ids(
     column, by_file = column or layout.id, layout.task == ORIGIN and task is None
     table = read_data(paths, reading, [column], list_tasks(model) if by_file else None)
     named = [name for name in list_named(table) if name != ORIGIN]
-    if (codes_in(list_held(model)["id"].to_numpy(), named[:1]) >= 0).any():
+    if (codes_in(list_rows(model)["id"].to_numpy(), named[:1]) >= 0).any():
         raise ValueError(f"{table.source} starts with the id {named[0]!r}. Put a heading above it.")
     if column is None and len(named) != 1:
         raise ValueError(f"Name the column of {table.source} that holds the ids with --id-column.")

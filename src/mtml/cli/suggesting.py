@@ -30,8 +30,11 @@ def suggest(
     from mtml.cli.new_rows import find_layout, is_automatic, write_result
     from mtml.cli.side_tables import holds_answers
 
+    label = query.as_task
     model, query = open_one_label(query)
     asked = (find_layout(model).labels or ["label"]) if is_automatic(model) else ["similar"]
+    if label is not None and query.as_task is None:  # it named one of several numeric labels
+        asked = [label]
     if holds_answers(query.output, asked):
         raise ValueError(f"{query.output} holds answers, which would be lost. Choose another name.")
     if is_automatic(model):

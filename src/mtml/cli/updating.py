@@ -43,11 +43,11 @@ def add_rows(
 
     Example: mtml add-rows sites.mtml this_week.csv -o newer.mtml
     """
-    from mtml.cli.changed_rows import find_held, list_held, name_rows, read_additions
+    from mtml.cli.changed_rows import find_held, name_rows, read_additions
     from mtml.cli.new_rows import find_layout, hand_over, labels_are_tasks
     from mtml.cli.wording import say_doubts
     from mtml.core.text import quote
-    from mtml.predictors.several import has_several
+    from mtml.predictors.several import has_several, list_rows
 
     with _updating(model_file, data, output, "add_rows", as_json) as model:
         layout = find_layout(model)
@@ -63,7 +63,7 @@ def add_rows(
                 f"The model already has rows whose {layout.id!r} is {quote(ids[held])}. If these "
                 "correct them, give --replace. If they are other rows, give --no-replace."
             )
-        n_old, start = len(list_held(model)), model.n_rows_seen_
+        n_old, start = len(list_rows(model)), model.n_rows_seen_
         X, tasks = hand_over(model, rows)
         doubted = model.doubted_rows_["id"] if hasattr(model, "doubted_rows_") else ()
         model.add_rows(X, y, tasks=tasks, ids=ids, replace="auto" if replace is None else replace)
@@ -71,7 +71,7 @@ def add_rows(
             n_new = int(y.notna().any(axis=1).sum())
         else:
             n_new = int((model.rows_.positions >= start).sum())
-        n_replaced = n_old + n_new - len(list_held(model))
+        n_replaced = n_old + n_new - len(list_rows(model))
         say(f"Added {n_new:,} row(s), replacing {n_replaced:,} of the same id.")
         if n_left := len(X) - n_new:
             say(f"Left out {n_left:,} incomplete row(s).")
@@ -171,15 +171,16 @@ def remove_rows(
 
     Example: mtml remove-rows sites.mtml --id P17 --id P40 -o fewer.mtml
     """
-    from mtml.cli.changed_rows import find_held, list_held, read_removals
+    from mtml.cli.changed_rows import find_held, read_removals
     from mtml.cli.new_rows import find_task
     from mtml.core.text import quote
+    from mtml.predictors.several import list_rows
 
     if not (data or ids):
         raise ValueError("Name the rows with --id, or give a table of their ids.")
     with _updating(model_file, data, output, "remove_rows", as_json) as model:
         task = None if name is None else find_task(model, name, "--name")
-        wanted, before = read_removals(model, ids, data, id_column, task, reading), list_held(model)
+        wanted, before = read_removals(model, ids, data, id_column, task, reading), list_rows(model)
         lost = wanted[~find_held(model, wanted["id"], wanted["task"])]
         listed = quote(
             one if owner is None else f"{one} in {owner}" for one, owner in lost.to_numpy()
@@ -192,7 +193,7 @@ def remove_rows(
             if len(some := some[find_held(model, some["id"], some["task"])]):
                 tasks = None if anywhere else some["task"]
                 model.remove_rows(some["id"], tasks=tasks, all_tasks=all_tasks)
-        say(f"Removed {len(before) - len(list_held(model)):,} row(s).")
+        say(f"Removed {len(before) - len(list_rows(model)):,} row(s).")
 
 
 def remove_task(

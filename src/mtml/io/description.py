@@ -90,7 +90,7 @@ def describe(model: Any) -> dict[str, Any]:
 
 
 def _several(model: Any) -> dict[str, Any]:
-    """Describe a regressor of several targets. A task's "rows" counts its values of them all."""
+    """Describe a regressor of several targets."""
     labels, counts = list(model.estimators_), list_rows(model)["task"].value_counts().to_dict()
     first = describe(model.separate_estimators_[labels[0]])
     shares = model.feature_importances_.sort_values(ascending=False)
@@ -100,7 +100,6 @@ def _several(model: Any) -> dict[str, Any]:
         "task_column": model.task_column,
         "handle_unknown": model.handle_unknown,
         "label_columns": labels,
-        "roles": first["roles"] | dict.fromkeys(labels, "label"),
         "notes": model.notes_,
         "importances": {str(name): share for name, share in shares.items()},
         "doubted": model.doubted_rows_.to_dict("records"),

@@ -115,8 +115,12 @@ class SeveralTargets(AutoPredictor):
             separate = self._make(name, names, linked=False)
             self.separate_estimators_[name] = separate.fit(table, table[name], **beside)
         self.encoder_ = separate.encoder_
-        self._learn_links(table, tasks)
-        filled = self._filled(table, tasks)
+        believed = {  # a slip in one target must not mislead the others
+            name: _only(table[name], (rows := it._model.rows).positions[~rows.extras["doubted"]])
+            for name, it in self.separate_estimators_.items()
+        }
+        self._learn_links(table.assign(**believed), tasks)
+        filled = self._filled(table.assign(**believed), tasks)
         for name, separate in self.separate_estimators_.items():
             kept = _only(table[name], separate.rows_.positions)
             linked = self._make(name, names, linked=True)
@@ -130,7 +134,7 @@ class SeveralTargets(AutoPredictor):
 
     def _make(self, name: str, names: list[str], linked: bool) -> Any:
         """Return an unfitted model of one target."""
-        roles: Any = dict.fromkeys(names, "number" if linked else "ignore") | {name: "label"}
+        roles: Any = dict.fromkeys(names, "number" if linked else "label") | {name: "label"}
         encoder = with_stated(self.encoder, self.columns, self.missing_codes, self.text_encoder)
         encoder.columns = _with_text_keys(encoder.columns or {}) | roles
         encoder.missing_codes = _with_text_keys(encoder.missing_codes)
@@ -151,11 +155,10 @@ class SeveralTargets(AutoPredictor):
     def _learn_links(self, table: pd.DataFrame, tasks: Any) -> None:
         """Find how the separate models' errors go together, each pair from the rows with both."""
         values, expected = self._expect(table, tasks)
-        known = np.zeros(values.shape)
-        for column, model in zip(known.T, self.separate_estimators_.values(), strict=True):
-            rows = model._model.rows
-            column[rows.positions[~rows.extras["doubted"]]] = 1
-        errors = np.nan_to_num(values - expected) * known
+        known, errors = (
+            np.isfinite(values - expected).astype(float),
+            np.nan_to_num(values - expected),
+        )
         scales = np.sqrt(np.square(errors).sum(axis=0) / known.sum(axis=0))
         scales[scales == 0] = 1
         errors /= scales
@@ -396,7 +399,7 @@ class SeveralTargets(AutoPredictor):
     @_instead_of(AutoPredictor.remove_rows)
     @atomic_update
     def remove_rows(self, ids: Any, *, tasks: Any = None, all_tasks: bool = False) -> None:
-        ids, held = read_ids(ids), list_rows(self)
+        ids, held = read_ids(ids), _list_values(self)
         wanted = pd.DataFrame({"id": [*map(name_key, ids.tolist())]}, dtype=object)
         if tasks is not None:
             wanted["task"] = self._models()[0]._known_codes(tasks, len(ids))
@@ -453,6 +456,15 @@ class SeveralTargets(AutoPredictor):
 
 
 def list_rows(model: Any) -> pd.DataFrame:
+    """Return the "id" and the "task" of each row of a model, of one target or of several."""
+    if not has_several(model):
+        return pd.DataFrame({"id": model.rows_.ids, "task": model.rows_.tasks}, dtype=object)
+    values = _list_values(model)
+    repeat = values.groupby(["id", "task", "label"], sort=False, dropna=False).cumcount()
+    return values.assign(label=repeat).drop_duplicates()[["id", "task"]]
+
+
+def _list_values(model: Any) -> pd.DataFrame:
     """Return the "id", "task" and "label" of each value that a model of several targets holds."""
     parts = [
         pd.DataFrame({"id": it.rows_.ids, "task": it.rows_.tasks, "label": name}, dtype=object)
@@ -506,7 +518,7 @@ def _means(model: Any, batch: Any) -> Array:
 
 
 def _only(cells: pd.Series, positions: Array) -> pd.Series:
-    """Empty all cells but these, so that a target's two models hold the same rows."""
+    """Empty all cells but those at these positions."""
     return cells.where(np.isin(np.arange(len(cells)), positions))
 
 
