@@ -74,7 +74,7 @@ def say_doubts(model: Any, before: Collection[Any] = ()) -> None:
             for id, task, y, guess, *label in rows.to_numpy(object)
         ]
         say("These targets look like slips, and are not learned from:")
-        say(format_table([list(rows), *lines[:_LISTED]]))
+        say(*format_table([list(rows), *lines[:_LISTED]]).splitlines())
         if len(rows) > _LISTED:
             say(f"and {len(rows) - _LISTED:,} more; `mtml inspect --json` lists them all.")
 
