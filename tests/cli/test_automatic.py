@@ -244,16 +244,16 @@ def test_a_slip_is_listed_by_its_id_and_quantiles_are_pythons(run, rng):
     assert_close(found, mtml.load("costs.mtml").predict_quantiles(table, [0.1, 0.9]))
 
 
-def test_several_numeric_labels_fill_each_others_gaps(mtml_, tmp_path, monkeypatch):
+def test_several_numeric_labels_fill_each_others_gaps(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     a, human, noise = np.random.default_rng(0).normal(size=(3, 60))
     rat = np.where(np.arange(60) % 3, human + 0.1 * noise, np.nan)
     table = pd.DataFrame({"lab": ["p", "q"] * 30, "a": a, "human": human, "rat": rat})
     table.to_csv("t.csv", index=False)
-    mtml_("fit t.csv --label human --label rat --task lab -o a.mtml")
-    mtml_("add-rows a.mtml t.csv -o b.mtml")
-    mtml_("remove-rows b.mtml --id 0 --id 61 -o c.mtml")
+    run("fit t.csv --label human --label rat --task lab -o a.mtml")
+    run("add-rows a.mtml t.csv -o b.mtml")
+    run("remove-rows b.mtml --id 0 --id 61 -o c.mtml")
     assert sum(task["rows"] for task in mtml.describe(mtml.load("c.mtml"))["tasks"]) == 118
-    mtml_("explain a.mtml t.csv --as-task rat")
-    mtml_("predict a.mtml t.csv -o p.csv")
-    assert np.corrcoef(pd.read_csv("p.csv")["rat prediction"][::3], human[::3])[0, 1] > 0.9
+    run("explain a.mtml t.csv --as-task rat")
+    found = run("predict a.mtml t.csv")
+    assert np.corrcoef(found["rat prediction"][::3], human[::3])[0, 1] > 0.9
