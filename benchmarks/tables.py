@@ -20,7 +20,11 @@ from benchmarks.table_suite import (
     table_names,
 )
 
-PARTS = ("no learned metric", "pooled", "separate")
+PARTS = ("no learned metric", "LDA for boosting", "pooled", "separate")
+METRICS = {
+    PARTS[0]: mtml.Euclidean(),
+    PARTS[1]: mtml.MultitaskLDA(shrinkage=0.3, share_within=1, share_between=1),
+}
 
 
 def peer(name, train, test):
@@ -33,7 +37,7 @@ def peer(name, train, test):
 def ours(variant, train, test):
     """Return a function that scores the predictions, so that scoring is not timed."""
     kind = mtml.AutoRegressor if is_numeric(train.y) else mtml.AutoClassifier
-    model = kind(task_column="task", metric=mtml.Euclidean() if variant == PARTS[0] else None)
+    model = kind(task_column="task", metric=METRICS.get(variant))
     if variant == "pooled":
         model.set_params(task_column=None, columns={"task": "ignore"})
     if variant == "separate":

@@ -232,7 +232,8 @@ def test_predict_says_unknown_below_the_threshold(run, table):
         run("predict a.mtml rows.csv --keep 0.5 --precision 0.9")
 
 
-def test_a_slip_is_listed_by_its_id_and_quantiles_are_pythons(run, rng):
+def test_a_slip_is_listed_by_its_id_and_quantiles_are_pythons(run, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     table = pd.DataFrame({"id": [f"P{i}" for i in range(80)], "x": rng.normal(size=80)})
     table["cost"] = np.exp(table.x + 0.2 * rng.normal(size=80))
     table.loc[41, "cost"] *= 1000

@@ -191,7 +191,7 @@ def test_levels_are_capped_by_count_and_then_by_text():
     X = pd.DataFrame({"job": [f"j{i:03}" for i in range(300)] * 2 + ["z"] * 3})
     encoder = TableEncoder().fit(X)
     assert encoder.levels_["job"] == [f"j{i:03}" for i in range(199)] + ["z"]
-    assert any("200" in note for note in encoder.notes_)
+    assert sum("job" in note for note in encoder.notes_) == 2
     assert len(TableEncoder(columns={"job": "category"}).fit(X).levels_["job"]) == 301
 
 

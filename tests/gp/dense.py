@@ -20,8 +20,8 @@ def make_kernel(rng, order=1.5, shared=True, n_tasks=3):
 
     kernel = Kernel.of(
         [
-            *(terms("", Weighted("X", (columns,))) if shared else ()),
-            Within("task", terms("own ", Weighted("X", (columns, own)))),
+            *(terms("", Weighted("X", (columns,), None)) if shared else ()),
+            Within("task", terms("own ", Weighted("X", (columns, own), None))),
             Within("group", (Constant(Parameter("group", 0.2)),)),
         ],
         [Noise(Parameter("noise", 0.2), Parameter("task noise", by_task=True))],

@@ -26,7 +26,7 @@ def problem(rng, order=1.5, shared=True):
         inputs = dense.draw(rng, rng.integers(first, 3, 18), grouped=shared)
         widths = np.full(18, 3) if shared else 1 + inputs["task"]
         Y = rng.normal(size=(18, 3)) * (np.arange(3) < widths[:, None])
-        blocks.append(Block(inputs, Y, widths))
+        blocks.append(Block(inputs, Y, widths, {}))
     return dense.make_kernel(rng, order, shared), blocks
 
 
@@ -34,7 +34,7 @@ def problem(rng, order=1.5, shared=True):
 def test_the_value_is_a_gaussian_log_density(order, shared, rng):
     kernel, blocks = problem(rng, order, shared)
     objective, expected = Evidence(kernel, blocks, np.float64), 0
-    for inputs, Y, widths in blocks:
+    for inputs, Y, widths, _ in blocks:
         K = dense.covariance(kernel.values, order, inputs, inputs)
         K += np.diag(dense.noise(kernel.values, inputs))
         for column, y in enumerate(Y.T):
@@ -60,9 +60,9 @@ def test_the_gradient_matches_finite_differences(order, shared, rng):
 def test_the_search_finds_the_relevant_column_and_the_noise(rng):
     inputs = dense.draw(rng, np.zeros(200, int)) | {"weight": np.ones(200)}
     Y = np.sin(4 * inputs["X"][:, :1]) + 0.2 * rng.normal(size=(200, 1))
-    metric = Weighted("X", ((Parameter("columns", size=4), np.arange(4)),))
+    metric = Weighted("X", ((Parameter("columns", size=4), np.arange(4)),), None)
     start = Kernel.of([Matern(Parameter("size"), metric, Parameter("rate", 0.3))], [NOISE], 1)
-    values = maximize(start, [Block(inputs, Y, np.ones(200))], 40).values
+    values = maximize(start, [Block(inputs, Y, np.ones(200), {})], 40).values
     assert values["columns"][0] > 10 * values["columns"][1:].max()
     assert values["noise"] == pytest.approx(0.04, rel=0.35)
 
@@ -80,7 +80,7 @@ def test_a_term_from_outside_is_learned_and_predicts(rng):
     past, future = days(np.arange(100.0)), days(np.arange(700.0, 707))
     Y = np.sin(2 * np.pi * past["day"] / 7)[:, None] + 0.1 * rng.normal(size=(100, 1))
     start = Kernel.of([Weekly(Parameter("weekly"))], [NOISE], 1)
-    kernel = maximize(start, [Block(past, Y, np.ones(100))], 20)
+    kernel = maximize(start, [Block(past, Y, np.ones(100), {})], 20)
     assert kernel.values["noise"] == pytest.approx(0.01, rel=0.4)
     posterior = Exact(kernel, lambda rows: (past, Y), np.arange(100))
     found = posterior.mean(posterior.ask(future))

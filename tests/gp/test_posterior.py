@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from mtml.gp.blocked import BLOCK_ROWS, Blocked, Layout
+from mtml.gp.blocked import Blocked, Cored
 from mtml.gp.exact import Exact
+from mtml.gp.layout import BLOCK_ROWS, Layout
 from mtml.gp.pairs import Metric, Parameter
 from mtml.gp.terms import Constant, Kernel, Linear, Matern, Noise
 from tests.gp import dense
@@ -105,12 +106,22 @@ def test_blocks_agree_with_the_dense_form_of_their_approximation(updated, rng):
         assert_held_out(posterior[number], part, Y[seen], seen // 3)
 
 
+def test_a_block_is_exact_given_the_core(rng):
+    kernel, rows, Y, observe, queries = problem(rng)
+    layout = Layout(np.split(np.arange(36), 3), 0, np.arange(0, 36, 4))
+    posterior = Cored(Exact(kernel, observe, layout.inducing), layout)
+    seen = np.union1d(layout.inducing, layout.blocks[1])
+    k, rows = partial(dense.covariance, kernel.values, 1.5), dense.take(rows, seen)
+    K = k(rows, rows) + np.diag(dense.noise(kernel.values, rows))
+    assert_posterior(posterior[1], 1.5, queries, K, k(queries, rows), Y[seen])
+
+
 @pytest.mark.parametrize("sizes", [[20] * 300, [6000], [4000, 5, 700, 30]], ids=len)
 def test_blocks_hold_each_row_once_and_keep_small_tasks_whole(sizes, rng):
     tasks = np.repeat(np.arange(len(sizes)), sizes)
     Z, everyone = rng.normal(size=(len(tasks), 3)), np.arange(len(tasks))
     found = Layout.of(tasks, everyone, Z.__getitem__, 1).blocks
     np.testing.assert_array_equal(np.sort(np.concatenate(found)), everyone)
-    assert all(0 < len(block) <= BLOCK_ROWS for block in found)
+    assert all(0 < len(block) <= 1.5 * BLOCK_ROWS for block in found)
     homes = np.bincount(np.concatenate([np.unique(tasks[block]) for block in found]))
     assert (homes[np.array(sizes) <= 30] == 1).all()

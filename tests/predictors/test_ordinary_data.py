@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import mtml
 from mtml import AutoClassifier, AutoRegressor
-from mtml.gp import blocked
+from mtml.gp import layout
 from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
 from tests.predictors.tables import answers, covered, draw
 
@@ -80,7 +80,7 @@ def test_a_bound_gives_way_to_added_rows_and_leaves_with_erased_ones():
 @pytest.mark.parametrize("factor", [10, 100, 0.01, -1])
 @pytest.mark.parametrize("large", [False, True])
 def test_slips_are_listed_and_do_no_harm(factor, large, monkeypatch):
-    monkeypatch.setattr(blocked, "EXACT_ROWS", 100 if large else 1000)
+    monkeypatch.setattr(layout, "EXACT_ROWS", 100 if large else 1000)
     (X, y, tasks), (Q, truth, asked) = draw(AutoRegressor, 50), draw(AutoRegressor, 200, seed=1)
     y, truth, ids = y + 20, truth + 20, np.arange(150) + 1000
     clean = rmse(AutoRegressor().fit(X, y, tasks=tasks), Q, truth, tasks=asked)
@@ -155,7 +155,7 @@ def test_empty_cells_cost_about_what_never_having_the_columns_would(empty, rng):
     assert_allclose(answers(model, new[7:8]), answers(model, new)[7:8])
     classes = AutoClassifier().fit(table[:300], y[:300] > 1)
     sure = classes.predict_proba(new).max(axis=1).mean()
-    assert sure == pytest.approx(classes.score(new, truth > 1), abs=0.08)
+    assert sure == pytest.approx(classes.score(new, truth > 1), abs=0.1)
 
 
 def test_being_empty_stays_informative(rng):

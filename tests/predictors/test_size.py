@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mtml import AutoRegressor
-from mtml.gp import blocked, exact
+from mtml.gp import exact, layout
 from tests.predictors.tables import answers, both, covered, draw
 
 slow = pytest.mark.slow
@@ -15,13 +15,14 @@ slow = pytest.mark.slow
 
 @both
 @pytest.mark.parametrize("n_tasks", [1, 20])
-@pytest.mark.parametrize(("lending", "most"), [(300, 0.1), (1000, 0.06)])
+@pytest.mark.parametrize(("lending", "most"), [(0, 0.1), (300, 0.1), (1000, 0.06)])
 def test_the_approximation_is_near_the_exact_posterior(kind, n_tasks, lending, most, monkeypatch):
-    monkeypatch.setattr(blocked, "LENDING_ROWS", lending)
+    monkeypatch.setattr(layout, "LENDING_ROWS", lending)
+    monkeypatch.setattr(layout, "CORED_ROWS", 0 if lending else 1000)
     (X, y, tasks), (Q, _, asked) = draw(kind, 400 // n_tasks, n_tasks), draw(kind, 20, n_tasks, 1)
     expected = answers(kind().fit(X, y, tasks=tasks), Q, tasks=asked)
-    monkeypatch.setattr(blocked, "EXACT_ROWS", 100)
-    monkeypatch.setattr(blocked, "BLOCK_ROWS", 100)
+    monkeypatch.setattr(layout, "EXACT_ROWS", 100)
+    monkeypatch.setattr(layout, "BLOCK_ROWS", 100)
     model = kind().fit(X, y, tasks=tasks)
     assert 0 < np.abs(answers(model, Q, tasks=asked) - expected).mean() < most
 
@@ -30,7 +31,7 @@ def test_the_approximation_is_near_the_exact_posterior(kind, n_tasks, lending, m
 @both
 @pytest.mark.parametrize(("n_tasks", "shared"), [(150, "auto"), (1, "auto"), (30, False)])
 def test_large_tables_stay_accurate(kind, n_tasks, shared):
-    X, y, tasks = draw(kind, (blocked.EXACT_ROWS + 500) // n_tasks, n_tasks)
+    X, y, tasks = draw(kind, (layout.EXACT_ROWS + 500) // n_tasks, n_tasks)
     model = kind(shared_labels=shared).fit(X, y, tasks=tasks)
     Q, truth, asked = draw(kind, 900 // n_tasks, n_tasks, seed=1)
     # The noise allows about 85% of classes, and 94% of the variance. Isolated tasks have 100 rows.
@@ -81,8 +82,9 @@ def test_memory_is_linear_in_rows(size, shared):
 
 @both
 def test_threads_change_no_result(kind, monkeypatch):
+    monkeypatch.setattr(layout, "CORED_ROWS", 100)
     for name, value in ("EXACT_ROWS", 100), ("BLOCK_ROWS", 100), ("LENDING_ROWS", 300):
-        monkeypatch.setattr(blocked, name, value)
+        monkeypatch.setattr(layout, name, value)
     X, y, tasks = draw(kind, 200)
     one, two = (answers(kind(n_jobs=n).fit(X, y, tasks=tasks), X, tasks=tasks) for n in (1, 2))
     np.testing.assert_array_equal(one, two)
@@ -90,8 +92,8 @@ def test_threads_change_no_result(kind, monkeypatch):
 
 @both
 def test_with_no_time_left_a_large_table_still_gives_a_model(kind, monkeypatch):
-    for name in "EXACT_ROWS", "BLOCK_ROWS":
-        monkeypatch.setattr(blocked, name, 100)
+    for name in "EXACT_ROWS", "CORED_ROWS", "BLOCK_ROWS":
+        monkeypatch.setattr(layout, name, 100)
     (X, y, tasks), (Q, truth, asked) = draw(kind, 200), draw(kind, 100, seed=1)
     model = kind(time_budget=1e-9).fit(X, y, tasks=tasks)
     assert model.score(Q, truth, tasks=asked) > 0.7

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mtml
-from mtml.gp import blocked
+from mtml.gp import layout
 from tests.predictors.tables import answers, both, draw, frame
 
 
@@ -60,10 +60,11 @@ def test_any_updates_equal_building_the_final_rows(kind, shared, seed):
 
 
 @both
-@pytest.mark.parametrize("lending", [150, 1000])
-def test_a_large_table_is_patched_to_its_own_solution(kind, lending, monkeypatch):
+@pytest.mark.parametrize(("cored", "lending"), [(100, 150), (100, 1000), (1000, 0)])
+def test_a_large_table_is_patched_to_its_own_solution(kind, cored, lending, monkeypatch):
+    monkeypatch.setattr(layout, "CORED_ROWS", cored)
     for name, value in ("LENDING_ROWS", lending), ("EXACT_ROWS", 100), ("BLOCK_ROWS", 40):
-        monkeypatch.setattr(blocked, name, value)
+        monkeypatch.setattr(layout, name, value)
     (X, y, tasks), (Q, truth, asked) = draw(kind, 30, 10), draw(kind, 3, 10, 1)
     model, shift = kind().fit(X, y, tasks=tasks), 5 * (kind is mtml.AutoClassifier)  # new classes
     for update in (

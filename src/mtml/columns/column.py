@@ -10,7 +10,7 @@ from mtml.columns.terms import Terms
 from mtml.compute.arrays import Array
 from mtml.core.state import stored
 
-NUMBER, LEVEL, CYCLE, COMPONENT, DAYS = range(5)  # the kinds of feature
+NUMBER, LEVEL, CYCLE, COMPONENT, DAYS, SKETCH = range(6)  # the kinds of feature
 USED = ("number", "category", "ordered", "date", "vector", "text")
 SET_ASIDE = ("id", "code", "constant", "empty", "ignore", "label")
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
@@ -65,7 +65,7 @@ class Column(NamedTuple):
             ([DAYS if self.role == "date" else NUMBER] if self._has_number else [])
             + [LEVEL] * len(self.levels)
             + [CYCLE] * (2 * len(self.cycles))
-            + [COMPONENT] * len(self.fills)
+            + [COMPONENT if self.terms is None else SKETCH] * len(self.fills)
         )
 
     @property

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterable, Mapping
 from mtml.columns.codes import spelled
 from mtml.columns.column import Column
 from mtml.columns.numbers import PARTS
-from mtml.columns.roles import MOST_LEVELS
 from mtml.core.text import quote
 
 _SENTENCES = {
@@ -17,7 +16,7 @@ _SENTENCES = {
     "vector": "Used as vectors: {}.",
     "text": "Used as text: {}.",
     "worded": "Also used the words in the values of: {}.",
-    "capped": f"Kept only the {MOST_LEVELS} most frequent levels of: {{}}.",
+    "capped": "Gave a feature to only the most frequent levels of: {}.",
     "id": "Set aside as ids: {}.",
     "code": "Set aside as codes or single words that nearly all differ: {}.",
     "constant": "Set aside as constant: {}.",

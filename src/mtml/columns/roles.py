@@ -159,7 +159,9 @@ def _learn(cells: pd.Series, role: Any, reader: CellReader, repeats: Repeats) ->
         column, n_empty = _category(name, read, MOST_LEVELS if inferred else None, reader)
     else:
         column = Column(name, "category", role)
-    if len(column.levels) > _MANY_LEVELS and np.mean(count_words(column.levels) > 1) > 0.5:
+    if len(column.levels) >= _MANY_LEVELS and np.mean(count_words(column.levels) > 1) > 0.5:
+        if inferred:  # its terms tell the rarer levels apart
+            column = _category(name, read, _MANY_LEVELS, reader)[0]
         column = _with_terms(column, read, reader)
     return column, n_empty
 

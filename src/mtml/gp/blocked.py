@@ -1,4 +1,4 @@
-"""A posterior for many rows: exact within blocks, and through inducing points across them.
+"""Posteriors for many rows: exact within blocks, and through a core or inducing points across them.
 
 With u the inducing points, K_uu = RRᵀ and V = R⁻¹K_u·, the covariance is taken to be VᵀV + Λ,
 where Λ holds the rest of each block's own covariance (Snelson and Ghahramani's PIC). Time and
@@ -8,78 +8,37 @@ Some thousands of rows settle the values at u. So only the first blocks, the *le
 them, and each other block is exact given what the lenders have shown.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import reduce
-from math import ceil
-from typing import NamedTuple, Self
 
 import numpy as np
 
-from mtml.compute.arrays import Array, blocks, lazy, ranks_of, rows_by_code
+from mtml.compute.arrays import Array, lazy
 from mtml.compute.lapack import divide, factorize, invert
-from mtml.compute.rows import group_means, halves, scramble
 from mtml.compute.threads import thread_map
 from mtml.gp.exact import Asked, Earlier, Exact, Observe
+from mtml.gp.layout import Layout
 from mtml.gp.pairs import Inputs, Points
 from mtml.gp.terms import Kernel
-
-EXACT_ROWS = 2500  # up to here a posterior is one block
-BLOCK_ROWS = 600
-LENDING_ROWS = 20_000
 
 Sums = tuple[Array, Array]  # what lenders add to the precision of R⁻¹u, and to that times its mean
 
 
-class Layout(NamedTuple):
-    """The rows of each block, lenders first, and those that serve as inducing points."""
+class Cored:
+    """The posterior of each block, by its number, given the rows of the core."""
 
-    blocks: list[Array]
-    n_lenders: int
-    inducing: Array
+    def __init__(self, core: Exact, layout: Layout) -> None:
+        self.core, self.layout, self._blocks = core, layout, dict[int, Exact]()
 
-    @classmethod
-    def of(cls, tasks: Array, groups: Array, place: Callable[[Array], Array], share: float) -> Self:
-        """Put small tasks whole and several together, and cut large ones by where rows lie.
+    def __getitem__(self, number: int) -> Exact:
+        if (block := self._blocks.get(number)) is None:
+            core, rows = self.core, np.setdiff1d(self.layout.blocks[number], self.layout.inducing)
+            block = Exact(core.kernel, core.observe, rows, core.as_earlier(), core.dtype)
+        return self._blocks.setdefault(number, block)
 
-        The rows are in no meaningful order, and are this `share` of all that the model has.
-        """
-
-        def cut(rows: Array) -> list[Array]:
-            units = ranks_of(groups[rows])  # a group lies at its centre, and stays whole
-            Z = np.vstack([place(rows[it]).astype(np.float32) for it in blocks(len(rows), 64)])
-            return halves(rows, group_means(Z, units)[units], BLOCK_ROWS)
-
-        members = sorted((rows for _, rows in rows_by_code(tasks)), key=lambda rows: rows[0])
-        large = [rows for rows in members if len(rows) > BLOCK_ROWS]
-        parts, packed = [part for it in thread_map(cut, large) for part in it], members[0][:0]
-        for rows in (rows for rows in members if len(rows) <= BLOCK_ROWS):
-            if len(packed) + len(rows) > BLOCK_ROWS:
-                parts.append(packed)
-                packed = packed[:0]
-            packed = np.append(packed, rows)
-        if len(packed):
-            parts.append(packed)
-        parts = [parts[i] for i in np.argsort(scramble(np.arange(len(parts))))]
-        ends = np.cumsum([len(part) for part in parts])
-        n_lenders = max(int(ends.searchsorted(max(EXACT_ROWS, share * LENDING_ROWS), "right")), 1)
-        count = ceil(share * cls.inducing_count(len(tasks) / share))
-        return cls(parts, n_lenders, np.sort(np.argsort(scramble(np.arange(len(tasks))))[:count]))
-
-    def is_sound(self) -> bool:
-        """Say whether blocks that have gained and lost rows can still serve."""
-        sizes = [len(block) for block in self.blocks]
-        enough = self.n_lenders > 0 and 2 * len(self.inducing) > self.inducing_count(sum(sizes))
-        return enough and max(sizes) <= 2 * BLOCK_ROWS
-
-    @staticmethod
-    def is_exact(n_rows: int) -> bool:
-        """Say whether so many rows are solved as one block."""
-        return n_rows <= EXACT_ROWS
-
-    @staticmethod
-    def inducing_count(n_rows: float) -> int:
-        """Return how many inducing points to use: fewer where each costs more."""
-        return int(min(np.clip(1000 * (5000 / n_rows) ** 0.5, 250, 1000), n_rows / 2))
+    def as_earlier(self) -> Earlier:
+        """Return what the core has shown, for further rows to build on."""
+        return self.core.as_earlier()
 
 
 class Blocked:

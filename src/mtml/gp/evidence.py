@@ -31,6 +31,7 @@ class Block(NamedTuple):
     inputs: Inputs
     Y: Array
     widths: Array  # the columns of Y that count for each row; they differ only if nothing is shared
+    memo: dict[Any, Any]  # what no parameter changes, which all kernels on these rows may use
 
 
 def sample_blocks(tasks: Array) -> list[Array]:
@@ -73,7 +74,9 @@ class Evidence:
         # C one-hot columns sum to 1 and share their rows' luck, so they count as √(C − 1).
         width = float(np.mean(np.concatenate([block.widths for block in blocks])))
         self.temper = max(width - 1, 1) ** 0.5 / width
-        self._memos: list[dict[Any, Any]] = [{} for _ in blocks]
+        if width > 1:  # a rare class has its few rows' luck, however many the others are
+            squares = np.concatenate([np.square(block.Y).sum(axis=1) for block in blocks])
+            self.temper /= max(np.mean(squares**2) / (2 * squares.mean() ** 2 + 1e-300), 1)
 
     def start(self) -> Array:
         """Return the position of the kernel's present values."""
@@ -105,9 +108,9 @@ class Evidence:
 
     def _score(self, values: Mapping[str, Array], number: int) -> tuple[float, Array]:
         """Return a block's negative log evidence, and its gradient in the logarithms."""
-        (inputs, Y, widths), kernel = self.blocks[number], self.kernel
+        (inputs, Y, widths, memo), kernel = self.blocks[number], self.kernel
         points = Points(inputs, values, self.dtype)
-        pairs, selves = Pairs(points, points, self._memos[number]), Pairs(points)
+        pairs, selves = Pairs(points, points, memo), Pairs(points)
         K, noise = sum_terms(kernel.terms, pairs), sum_terms(kernel.noises, selves)
         np.fill_diagonal(K, (K.diagonal() + noise / inputs["weight"]) * (1 + jitter(K)))
         pivots = (factor := factorize(K)).diagonal().copy()

@@ -1,6 +1,8 @@
 """The exact posterior given some rows, on top of what other rows may have shown before."""
 
 from collections.abc import Callable
+from copy import copy
+from functools import partial
 from threading import Lock
 from typing import NamedTuple
 from weakref import ReferenceType, ref
@@ -14,7 +16,7 @@ from mtml.gp.terms import Kernel
 
 Observe = Callable[[Array], tuple[Inputs, Array]]  # from rows' numbers to their inputs and targets
 
-_READY_ENTRIES = 2**24
+_READY_ENTRIES = 3 * 2**24
 
 
 class Earlier(NamedTuple):
@@ -121,16 +123,16 @@ class Exact:
             result._factor = np.block([[self._factor, 0 * border.T], [border, factorize(corner)]])
         return result
 
+    def moved(self, observe: Observe, rows: Array) -> "Exact":
+        """Return the posterior of the same rows under other numbers, with the work done so far."""
+        result = copy(self)
+        result.observe, result.rows = observe, rows
+        return result
+
     def as_earlier(self) -> Earlier:
         """Return what these rows have shown, for further rows to build on."""
-        factor = self._factor
-        return Earlier(
-            self._points,
-            self.rows,
-            self._coefficients[0],
-            lambda B: divide(factor, B),
-            lambda B: divide(factor, B, transposed=True),
-        )
+        whiten, lift = (partial(divide, self._factor, transposed=it) for it in (False, True))
+        return Earlier(self._points, self.rows, self._coefficients[0], whiten, lift)
 
     @property
     def size(self) -> int:
@@ -140,7 +142,7 @@ class Exact:
 
     def release(self) -> None:
         """Let go of all that is large. The mean stays quick."""
-        for name in ("_observed", "_points", "_links", "_factor"):
+        for name in ("_observed", "_points", "_lent", "_links", "_factor"):
             vars(self).pop(name, None)
 
     @lazy
@@ -155,7 +157,12 @@ class Exact:
     def _links(self) -> Array:
         if self.earlier is None:
             return np.zeros((0, len(self.rows)), self.dtype)
-        return self.earlier.whiten(self.kernel(self._points, self.earlier.points).T)
+        return self.earlier.whiten(self._lent.T)
+
+    @lazy
+    def _lent(self) -> Array:
+        assert self.earlier is not None
+        return self.kernel(self._points, self.earlier.points)
 
     @lazy
     def _factor(self) -> Array:
@@ -171,8 +178,10 @@ class Exact:
             return self._divided(Y), Y[:0]
         # These rows may have further classes, whose columns come last.
         lent = np.pad(earlier.weights, [(0, 0), (0, Y.shape[1] - earlier.weights.shape[1])])
-        alpha = self._divided(Y - self.kernel(self._points, earlier.points) @ lent)
-        return alpha, lent - earlier.lift(self._links @ alpha)
+        alpha = self._divided(Y - self._lent @ lent)
+        lent = lent - earlier.lift(self._links @ alpha)
+        vars(self).pop("_lent", None)
+        return alpha, lent
 
     def _divided(self, B: Array) -> Array:
         return divide(self._factor, divide(self._factor, B), transposed=True)
@@ -199,8 +208,8 @@ class Ready:
         self._sizes: dict[ReferenceType[Exact], int] = {}
         self._total, self._lock = 0, Lock()
 
-    def use(self, posteriors: list[Exact]) -> list[Exact]:
-        """Return posteriors, which now count as the newest."""
+    def use(self, posteriors: list[Exact]) -> None:
+        """Count posteriors as the newest."""
         with self._lock:
             for posterior in posteriors:
                 self._total += posterior.size - self._sizes.pop(ref(posterior), 0)
@@ -209,4 +218,3 @@ class Ready:
                 self._total -= self._sizes.pop(oldest := next(iter(self._sizes)))
                 if (held := oldest()) is not None:
                     held.release()
-        return posteriors

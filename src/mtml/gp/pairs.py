@@ -47,6 +47,10 @@ class Metric:
 
     def __call__(self, points: "Points") -> Matrix:
         """Return the mapped rows."""
+        return self.features(points)
+
+    def features(self, points: "Points") -> Matrix:
+        """Return the rows before any weights."""
         return points[self.view].astype(points.dtype, copy=False)
 
     def parameters(self) -> Iterator[Parameter]:
@@ -65,12 +69,18 @@ class Metric:
 stored("Metric", "view")(Metric)
 
 
-@stored("Weighted", "view factors")
+@stored("Weighted", "view factors kept")
 @dataclass(frozen=True, eq=False)
 class Weighted(Metric):
     """A diagonal metric. Each factor is a parameter, and the entry of it that each feature has."""
 
     factors: tuple[tuple[Parameter, Array], ...]
+    kept: Array | None  # the features of the view that count; None for all
+
+    def features(self, points: "Points") -> Array:
+        """Return the kept features."""
+        X = points[self.view] if self.kept is None else points[self.view][:, self.kept]
+        return X.astype(points.dtype, copy=False)
 
     def __call__(self, points: "Points") -> Array:
         """Return the rows times the roots of their weights."""
@@ -80,7 +90,7 @@ class Weighted(Metric):
             weights = (
                 weights * (value[points["task"]] if parameter.by_task else value)[..., entries]
             )
-        return super().__call__(points) * np.sqrt(weights).astype(points.dtype)
+        return self.features(points) * np.sqrt(weights).astype(points.dtype)
 
     def parameters(self) -> Iterator[Parameter]:
         """Yield the factors that are not fixed."""
@@ -99,6 +109,25 @@ class Weighted(Metric):
                 parameter,
                 np.bincount(cells.ravel(), slopes.ravel(), np.prod(shape)).reshape(shape),
             )
+
+
+@stored("Ramps", "view factors kept columns starts width")
+@dataclass(frozen=True, eq=False)
+class Ramps(Weighted):
+    """A diagonal metric on some features of a view as they are, and then on ramps of others.
+
+    A ramp rises from -1/2 to 1/2 as its column goes from its start over `width`. Over the ramps of
+    a rank, squared distance is about the ranks' own distance, which is how trees see a column.
+    """
+
+    columns: Array
+    starts: Array
+    width: float
+
+    def features(self, points: "Points") -> Array:
+        """Return the kept features, and the ramps."""
+        ramps = ((points[self.view][:, self.columns] - self.starts) / self.width).clip(0, 1) - 0.5
+        return np.hstack([super().features(points), ramps], dtype=points.dtype)
 
 
 @stored("Projected", "view form own unit")

@@ -14,7 +14,7 @@ from mtml.compute.arrays import Array, blocks
 from mtml.core.state import stored
 from mtml.gp.pairs import Gradients, Inputs, Metric, Pairs, Parameter, Points
 
-_STRIP_ENTRIES, _STRIP_ROWS = 2**15, 64  # a strip stays in the cache for all its passes
+_STRIP_ENTRIES, _STRIP_ROWS = 2**15, 128  # a strip stays in the cache for all its passes
 _ROUNDED = 0.003  # added to a squared distance, so that the roughest Matérn has a slope at zero
 
 

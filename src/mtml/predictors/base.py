@@ -142,7 +142,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
         if is_partitioned(X):
             return map_partitions(self, "transform", X, tasks, self.get_feature_names_out(), dtype)
-        features, _, codes = self._encode(X, tasks)
+        features, _, codes, _ = self._encode(X, tasks)
         fit = fit_of(self.metric_)
         return fit.form.transform(features, fit.mean, codes).astype(dtype, copy=False)
 
@@ -270,7 +270,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         """
         COUNT.check("n_rows", n_rows)
         self._own_rows("suggest_rows")
-        return most_telling(self._model, Queries(*self._encode(X, tasks)), n_rows, self.n_jobs)
+        return most_telling(self._model, self._encode(X, tasks), n_rows, self.n_jobs)
 
     @atomic_update
     def add_rows(
@@ -472,7 +472,8 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         """Return rows' gaps, weights and any groups. With no weight, a row is a typical one."""
         scale = 1 if given.scale is None else given.scale / self._weight_scale
         extras = {"gaps": given.gaps, "weight": scale * given.weights * self._task_weights[codes]}
-        return extras if given.groups is None else extras | {"group": given.groups}
+        beside = {"group": given.groups, "text": given.text}
+        return extras | {name: it for name, it in beside.items() if it is not None}
 
     # Answering.
 
@@ -483,7 +484,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
 
     def _ask(self, question: Callable[..., Any], X: Table, tasks: Any) -> tuple[Array, Any]:
         """Return a mask of the rows that get an answer, and `question(model, queries)`."""
-        queries = Queries(*self._encode(X, tasks))
+        queries = self._encode(X, tasks)
         answered, found = self._on_model(partial(_with_mask, question), queries)
         if not answered.all():
             if SHARED in (unanswered := np.unique(queries.tasks[~answered]).tolist()):

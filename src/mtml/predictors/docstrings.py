@@ -18,7 +18,8 @@ document_predictor = fill_docstring(
         text in place of TF-IDF. It needs the extra `text`.
     metric : mtml learner, default=None
         A learner whose metric the model builds on, beside its own column weights; `metric_` is
-        then its fitted copy. With `Euclidean()` nothing is learned about the columns.
+        then its fitted copy. None stands for `MultitaskBoostMetric`, steadied by `MultitaskLDA`.
+        With `Euclidean()` nothing is learned about the columns.
     shared_labels : "auto" or bool, default="auto"
         False states that a target means something else in each task. Then only the metric is
         shared. True states that tasks draw on one set of classes, so that any may be given any.

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import softmax
 
 from mtml.compute.arrays import Array, ranks_of, thinned
 from mtml.compute.clock import deadline, now, out_of_time, until
@@ -23,12 +25,13 @@ from mtml.predictors.pools import HeldOut
 from mtml.predictors.recipes import Learned, learn_members, prepare_target
 from mtml.predictors.repeats import find_copies, join_units, paired
 from mtml.predictors.targets import Target
-from mtml.predictors.views import Views
+from mtml.predictors.views import Queries, Views
 
 _LISTED = 5  # the neighbours that `kneighbors` gives by default
 _SCALING_ROWS = 20_000
-_CROSSED_ROWS = 10_000  # among more, one label sways the members too little to matter
+_CROSSED_ROWS = 12_000  # among more, one label sways the members too little to matter
 _ENOUGH_HELD_OUT = 400
+_SHARE_SPREAD, _LEAST_SHARE = 0.8, 0.08  # of a log share about its typical value; and to be kept
 _SEARCH_SHARE = 0.4  # of a time budget
 _LENDER_PASSES = 3  # what a lender costs in all, against its sums
 
@@ -48,9 +51,8 @@ def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, A
     neither names nor the user's order change anything. `subjects` are further codes that bind rows.
     Also return, in their turn, the cases to learn from: a record that several tasks list is one.
     """
-    X, gaps, weights, keys = rows.X, *map(rows.extras.get, ("gaps", "weight", "group"))
-    assert gaps is not None
-    assert weights is not None
+    X, gaps, weights = rows.X, rows.extras["gaps"], rows.extras["weight"]
+    keys = rows.extras.get("group")
     if gaps.any():  # an empty cell differs from one that holds the median
         X, sources = np.c_[X, gaps], np.r_[sources, sources.max() + 1 + np.arange(gaps.shape[1])]
     contents = content_ranks(X)
@@ -72,7 +74,7 @@ def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, A
     turns = np.argsort(by_content[np.argsort(records[by_content], kind="stable")])
 
     shares = weights / np.bincount(across[cases])[across]
-    extras = {"gaps": gaps, "weight": shares, "record": records, "turn": turns}
+    extras = {**rows.extras, "weight": shares, "record": records, "turn": turns}
     extras["doubted"] = np.zeros(len(rows), bool)
     if grouped:  # a unit goes by the key of one of its groups, by which later rows can join it
         named = rows.positions if keys is None else keys
@@ -95,7 +97,7 @@ def fit_model(
 ) -> Fitted:
     """Fit a model to what `arrange` gave. `layout` has each feature's column and kind."""
     sample, n_tasks = rows.take(thinned(originals, _SCALING_ROWS)), len(rows.tasks)
-    views = Views.learn(sample.X, sample.extras["gaps"], *layout)
+    views = Views.learn(Queries.of(sample), *layout)
     counts, borrows = np.full(n_tasks, _LISTED), np.full(n_tasks, shares and n_tasks > 1)
     index = NeighborIndex(rows, counts, borrows, labels_agree=shares, isolated=not shares)
     blank = Model(index, views, [], np.ones((1, len(views.variances))), target)
@@ -104,10 +106,9 @@ def fit_model(
         originals = originals[~blank.rows.extras["doubted"][originals]]
         learned = learn_members(blank, originals, learner, pilot)
     model = _within_time(learned.model.laid_out(blank.cases))
-    scores = hold_out(model)
     tick()
-    if len(originals) <= _CROSSED_ROWS:
-        scores = _cross_fit(model, originals, learner, scores)
+    scores = _cross_fit(model, originals, learner) if len(originals) <= _CROSSED_ROWS else []
+    model, scores = _weigh_members(model, scores or hold_out(model))
     tick()
     model = calibrate(model, scores)
     return Fitted(learned._replace(model=model), [known for known, *_ in scores])
@@ -133,10 +134,8 @@ def calibrate(model: Model, scores: list[list[HeldOut]]) -> Model:
     return model.with_target(target, learn_trust(known, target))
 
 
-def _cross_fit(
-    model: Model, originals: Array, learner: Learner | None, scores: list[list[HeldOut]]
-) -> list[list[HeldOut]]:
-    """Give each half of the held-out cases the means of members that the other half taught.
+def _cross_fit(model: Model, originals: Array, learner: Learner | None) -> list[list[HeldOut]]:
+    """Hold out each half of the cases under members that the other half taught.
 
     Members that were learned from a row's label flatter it, even with the row left out of the
     posterior. Where one half has enough cases to calibrate by, only it is returned.
@@ -144,22 +143,52 @@ def _cross_fit(
     odd, done = np.zeros((2, len(model.rows)), bool)
     for home, cases in model.cases.items():
         odd[cases] = model.pool(home).units % 2 == 1
-    if not odd[originals].any() or odd[originals].all():
-        return scores
-    scored = [cases[it[0].cases] for cases, it in zip(model.cases.values(), scores, strict=True)]
-    for half in (odd, ~odd):
+    scores: list[list[HeldOut]] = []
+    for half in (odd, ~odd) if 0 < odd[originals].sum() < len(originals) else ():
         if out_of_time() or done[originals].sum() >= _ENOUGH_HELD_OUT:
             break
         with until(deadline(), _SEARCH_SHARE):
             blind = learn_members(model, originals[~half[originals]], learner and quiet(learner))
-        honest, done = hold_out(replace(blind.model, dtype=np.float32)), done | half
-        for rows, ours, theirs in zip(scored, scores, honest, strict=True):
-            for old, new in zip(ours, theirs, strict=True):
-                old.mean[half[rows]] = new.mean[half[rows]]
-    if not done.any():
-        return scores
-    pools = zip(scored, scores, strict=True)
-    return [[it.take(done[rows]) for it in found] for rows, found in pools if done[rows].any()]
+        # A half may have too few labels for the last member. The first then stands in.
+        members = np.arange(len(model.members))
+        members[members >= len(blind.model.members)] = 0
+        found = hold_out(replace(blind.model, dtype=np.float32))
+        found = [[it._replace(means=it.means[:, members]) for it in each] for each in found]
+        for cases, earlier, later in zip(model.cases.values(), scores, found, strict=False):
+            for old, new in zip(earlier, later, strict=True):
+                kept = done[cases[new.cases]]
+                new.means[kept], new.variance[kept] = old.means[kept], old.variance[kept]
+        scores, done = found, done | half
+    if scores and model.rows.classes is None:
+        # Half the labels leave more noise unexplained, but a query's variance is the whole model's.
+        own = hold_out(replace(model, members=model.members[:1], dtype=np.float32), by_task=False)
+        logs = [
+            np.log(ours[0].variance / it[0].variance) for ours, it in zip(own, scores, strict=True)
+        ]
+        factor = np.exp(np.concatenate(logs).mean())
+        scores = [[it._replace(variance=factor * it.variance) for it in each] for each in scores]
+    return [
+        [it.take(done[cases[it.cases]]) for it in each]
+        for cases, each in zip(model.cases.values(), scores, strict=False)
+        if done[cases[each[0].cases]].any()
+    ]
+
+
+def _weigh_members(model: Model, scores: list[list[HeldOut]]) -> tuple[Model, list[list[HeldOut]]]:
+    """Give members the shares that held-out cases favour, held near their typical ones."""
+    typical = shares = np.array([member.mean_share for member in model.members])
+    if len(typical) > 1:
+        loss = model.target.loss_of([known for known, *_ in scores])
+
+        def objective(logs: Array) -> float:
+            return loss(softmax(np.log(typical) + logs)) + logs @ logs / (2 * _SHARE_SPREAD**2)
+
+        shares = softmax(np.log(typical) + minimize(objective, 0 * typical, method="L-BFGS-B").x)
+        shares[1:] *= shares[1:] >= _LEAST_SHARE  # each costs as much to ask as the first
+        shares /= shares.sum()
+        parts = zip(model.members, shares.tolist(), strict=True)
+        model = replace(model, members=[it._replace(mean_share=w) for it, w in parts if w])
+    return model, [[it._replace(mean=shares @ it.means) for it in each] for each in scores]
 
 
 def _within_time(model: Model) -> Model:

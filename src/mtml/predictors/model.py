@@ -11,8 +11,8 @@ from mtml.compute.arrays import Array, blocks, lazy, rows_by_code
 from mtml.compute.threads import thread_budget, thread_map
 from mtml.core.state import stored
 from mtml.core.tasks import SHARED, present_codes
-from mtml.gp.blocked import Layout
 from mtml.gp.exact import Ready
+from mtml.gp.layout import Layout
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors.confidence import Trust
@@ -26,6 +26,7 @@ Kind = TypeVar("Kind", bound=Target)
 
 COMMON, NOWHERE = -1, -2  # homes that are not one task's own
 UNPLACED = -1  # the block of a row that is new
+_LARGE_TASK = 100
 _JUDGED_ROWS = 10  # that a new task needs to show that the other tasks mislead it
 _QUERY_ENTRIES = 2**16
 _BATCHES_AT_ONCE = 32
@@ -198,7 +199,9 @@ class Model(Generic[Kind]):
         borrows = model.index.borrows & ~np.isin(np.arange(len(rows.tasks)), misled)
         return replace(model, index=replace(model.index, borrows=borrows))
 
-    def laid_out(self, homes: Any, before: "Model | None" = None, share: float = 1.0) -> Self:
+    def laid_out(
+        self, homes: Any, before: "Model | None" = None, share: float | None = None
+    ) -> Self:
         """Return the model with the new cases of these homes in blocks.
 
         They join the blocks that the model had `before`, while those keep a fair size. A shard
@@ -208,7 +211,7 @@ class Model(Generic[Kind]):
         records = self.rows.extras["record"]
         for home in set(homes) & self.cases.keys():
             cases = self.cases[home]
-            layout = self._layout(home, before, share if home == COMMON else 1.0)
+            layout = self._layout(home, before, share if home == COMMON else None)
             numbers = np.repeat(np.arange(len(layout.blocks)), list(map(len, layout.blocks)))
             block, inducing = np.full(records.max() + 1, UNPLACED), np.zeros(len(self._mass), bool)
             block[records[cases[np.concatenate(layout.blocks)]]] = numbers
@@ -256,17 +259,13 @@ class Model(Generic[Kind]):
     def _new_pool(self, home: int, borrows: bool) -> Pool:
         rows, cases, private = self.take_cases(self.cases[home]), self.cases[home], None
         # A task with more than one block of rows has no need of a loan.
-        borrows = borrows and COMMON in self.cases and not rows.extras["block"].any()
+        borrows = borrows and COMMON in self.cases and not rows.extras["inducing"].any()
         if rows.classes is not None and (borrows or home == COMMON):
             private = self.rows.private(np.union1d(cases, self.cases[COMMON]))
         return Pool(self, rows, private, self.pool(COMMON) if borrows else None, self.whole)
 
-    def _layout(self, home: int, before: "Model | None", share: float) -> Layout:
-        cases = self.cases[home]
-        everyone = np.arange(len(cases))
-        if Layout.is_exact(len(cases)) and share == 1:
-            return Layout([everyone], 1, everyone[:0])
-        pool = Pool(self, self.take_cases(cases))
+    def _layout(self, home: int, before: "Model | None", share: float | None) -> Layout:
+        pool = Pool(self, self.take_cases(self.cases[home]))
         queries, block = Queries.of(pool.rows), pool.rows.extras["block"]
         if before is not None and home in before.cases and len(pool.layout.inducing):
             new, old = np.flatnonzero(block == UNPLACED), before.pool(home)
@@ -274,10 +273,17 @@ class Model(Generic[Kind]):
             block[new] = numbers[old.route(queries.take(new))]
             parts = [members for _, members in rows_by_code(block)]
             n_lenders = int(np.isin(numbers[: old.layout.n_lenders], block).sum())
-            if (kept := Layout(parts, n_lenders, pool.layout.inducing)).is_sound():
+            kept = Layout(parts, n_lenders, pool.layout.inducing)
+            if kept.is_sound() and bool(n_lenders) == bool(old.layout.n_lenders):
                 return kept
-        groups = pool.rows.extras.get("group", everyone)
-        return Layout.of(queries.tasks, groups, lambda it: pool.place(queries.take(it)), share)
+        # A block is exact, so it should hold the rows that tell one another most: those that are
+        # near if tasks are large and mostly alike, and otherwise those of one task.
+        tasks, values = queries.tasks, self.members[0].kernel.values
+        if len(tasks) >= _LARGE_TASK * len(np.unique(tasks)) and share is None:
+            own = sum(values.get(f"own {name}", 0) for name in ("local", "level"))
+            tasks = tasks * (own > values.get("local", 0))
+        groups = pool.rows.extras.get("group", np.arange(len(tasks)))
+        return Layout.of(tasks, groups, lambda it: pool.place(queries.take(it)), share)
 
     def _is_misled(self, task: int, insist: bool) -> bool:
         """Say whether a task's own rows show that it is better off without the others'.

@@ -15,8 +15,9 @@ from mtml.compute.rows import group_means, squared_distances
 from mtml.compute.threads import thread_map
 from mtml.core.state import stored
 from mtml.core.tasks import SHARED
-from mtml.gp.blocked import Blocked, Layout, Sums
+from mtml.gp.blocked import Blocked, Cored, Sums
 from mtml.gp.exact import Asked, Exact, Ready
+from mtml.gp.layout import Layout
 from mtml.gp.pairs import Inputs
 from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from mtml.predictors.targets import Target
 
 _BALANCED = 0.2  # of the variance that chance gives to a task's class counts
-_CENTRE_ROWS, _DONOR_ROWS = 200, 1000
+_CENTRE_ROWS, _DONOR_ROWS = 2000, 1000
 _MATTERS = 0.03  # the share of the distance that empty cells must have, to be worth filling
 
 
@@ -59,6 +60,7 @@ class HeldOut(NamedTuple):
     units: Array
     mean: Array
     variance: Array
+    means: Array  # each member's, of shape (cases, members, columns)
     by_task: bool = False
 
     @property
@@ -68,8 +70,8 @@ class HeldOut(NamedTuple):
 
     def take(self, chosen: Array) -> "HeldOut":
         """Return some of the cases, with their units whole."""
-        parts = {name: getattr(self, name) for name in ("cases", "units", "mean", "variance")}
-        return self._replace(**{name: part[chosen] for name, part in parts.items()})
+        names = "cases", "units", "mean", "variance", "means"
+        return self._replace(**{name: getattr(self, name)[chosen] for name in names})
 
 
 class Pool:
@@ -171,6 +173,10 @@ class Pool:
     @lazy
     def posteriors(self) -> list[Any]:
         """For each member, its posterior on each block."""
+        if not self.layout.n_lenders:
+            cases = self.layout.inducing
+            cores = (Exact(it.kernel, self.observe, cases, dtype=self.dtype) for it in self.members)
+            return [Cored(core, self.layout) for core in cores]
         if self.whole is not None or len(self.layout.blocks) > 1:
             sums: Any = (self.whole and self.whole.sums) or [None] * len(self.members)
             return [
@@ -179,7 +185,7 @@ class Pool:
             ]
         earlier: Any = [None] * len(self.members)
         if self.base is not None:
-            earlier = [(it if isinstance(it, Blocked) else it[0]) for it in self.base.posteriors]
+            earlier = [(it[0] if isinstance(it, list) else it) for it in self.base.posteriors]
             earlier = [it.as_earlier() for it in earlier]
         return [
             [Exact(member.kernel, self.observe, self.layout.blocks[0], known, self.dtype)]
@@ -188,14 +194,31 @@ class Pool:
 
     def posteriors_on(self, block: int) -> list[Exact]:
         """Return each member's posterior on one block."""
-        return self.ready.use([posterior[block] for posterior in self.posteriors])
+        found = [posterior[block] for posterior in self.posteriors]
+        self.ready.use([it for it, keeps in zip(found, self._keeps, strict=True) if keeps])
+        return found
+
+    def release(self, block: int) -> None:
+        """Let go of a block's factors, in the members that are asked only for means."""
+        for posterior, keeps in zip(self.posteriors, self._keeps, strict=True):
+            if not keeps:
+                posterior[block].release()
+
+    @lazy
+    def _keeps(self) -> list[bool]:
+        return [len(self.layout.blocks) == 1 or it.variance_share > 0 for it in self.members]
 
     def inherit(self, old: "Pool") -> None:
         """Take over what a pool of nearly the same cases has solved, where that saves work."""
         if "posteriors" not in vars(old) or self.base or old.base:
             return
         before, after = old._contents(), self._contents()
-        if len(before) == len(after) == 2:
+        if not (old.layout.n_lenders and self.layout.n_lenders):
+            same = np.array_equal(before[0], after[0]) and np.array_equal(old.columns, self.columns)
+            if same and not (old.layout.n_lenders or self.layout.n_lenders):
+                cores = (it.core.moved(self.observe, self.layout.inducing) for it in old.posteriors)
+                self.posteriors = [Cored(core, self.layout) for core in cores]
+        elif len(before) == len(after) == 2:
             if np.array_equal(before[1], after[1][: len(before[1])]):
                 cases = self.layout.blocks[0]
                 self.posteriors = [[it[0].updated(self.observe, cases)] for it in old.posteriors]
@@ -267,34 +290,43 @@ class Pool:
         return {task: numbers[rows] for task, rows in rows_by_code(np.concatenate(owners))}
 
     def hold_out(self, *schemes: Array) -> list[HeldOut]:
-        """Score the lenders' cases, once for each way to put all cases in units."""
-        lenders = self.layout.blocks[: self.layout.n_lenders]
+        """Score the lenders or the core, once for each way to put all cases in units."""
+        lenders = self.layout.blocks[: self.layout.n_lenders] or [self.layout.inducing]
 
         def score(number: int) -> list[list[tuple[Array, Array]]]:
             units = [scheme[lenders[number]] for scheme in schemes]
-            return [posterior.held_out(*units) for posterior in self.posteriors_on(number)]
+            found = [posterior.held_out(*units) for posterior in self._leaders(number)]
+            if self.layout.n_lenders:
+                self.release(number)
+            return found
 
         self.solve()
         found, cases = thread_map(score, range(len(lenders))), np.concatenate(lenders)
         rows, results = self.rows.take(cases), []
         weighted = self.targets(rows) * rows.extras["weight"][:, None]
         for number, scheme in enumerate(schemes):
-            mean = variance = np.zeros(1)
-            for place, member in enumerate(self.members):
-                moments = zip(*(block[place][number] for block in found), strict=True)
-                means, variances = map(np.concatenate, moments)
-                mean = mean + member.mean_share * means
-                variance = variance + member.variance_share * variances
             # What is held out must leave the prior mean too, or a small task would predict itself.
             rest = self.totals - unit_totals(weighted, scheme[cases])
             rest[rest[:, 0] < 1e-9 * self.totals[0]] = self.totals
-            mean = _with_prior(mean, rest[:, 1:] / rest[:, :1])
-            results.append(HeldOut(self, cases, scheme[cases], mean, variance))
+            means, variance = [], np.zeros(1)
+            for place, member in enumerate(self.members):
+                moments = zip(*(block[place][number] for block in found), strict=True)
+                mean, own = map(np.concatenate, moments)
+                means.append(_with_prior(mean, rest[:, 1:] / rest[:, :1]))
+                variance = variance + member.variance_share * own
+            each = np.stack(means, axis=1)
+            mean = np.array([member.mean_share for member in self.members]) @ each
+            results.append(HeldOut(self, cases, scheme[cases], mean, variance, each))
         return results
 
     def solve(self) -> None:
         """Do now, on the budget's threads, what the first query of any block would wait for."""
-        thread_map(Exact.solve, self.posteriors_on(0))
+        thread_map(Exact.solve, self._leaders(0))
+
+    def _leaders(self, number: int) -> list[Exact]:
+        if self.layout.n_lenders:
+            return self.posteriors_on(number)
+        return [posterior.core for posterior in self.posteriors]
 
 
 @dataclass(eq=False)
@@ -313,8 +345,8 @@ class Batch:
         if self.n_draws == 1:
             return self.pool.views(self.queries)
         X, gaps = self.pool.imputer(self.block).draw(self.queries)
-        flags, tasks = (it.repeat(DRAWS, axis=0) for it in self.queries[1:])
-        return self.pool.views(Queries(X, gaps, tasks), flags)
+        copies = self.queries.take(np.arange(len(self.asked)).repeat(DRAWS))
+        return self.pool.views(copies._replace(X=X, gaps=gaps), copies.gaps)
 
     @property
     def rows(self) -> Rows:
@@ -326,7 +358,9 @@ class Batch:
     def means(self) -> Array:
         """The posterior mean of each of the pool's columns, of shape (draws, queries, columns)."""
         means = (member.mean_share * it.mean(asked) for member, it, asked in self._members)
-        return self._by_draw(_with_prior(sum(means, np.zeros(1)), self.pool.offset))
+        found = self._by_draw(_with_prior(sum(means, np.zeros(1)), self.pool.offset))
+        self.pool.release(self.block)
+        return found
 
     @lazy
     def mean(self) -> Array:
@@ -357,12 +391,11 @@ class Batch:
         for member, it, asked in self._members:
             cases, part = it.influence(asked)
             weights = weights + member.mean_share * self._by_draw(part).mean(axis=0)
-        size, base = len(self.pool.layout.blocks[self.block]), self.pool.base
-        positions = self.pool.rows.positions[cases[:size]]
-        if base is None:
-            return positions, weights[:, :size]
-        lent = np.append(base.rows.positions, -1)[cases[size:]]
-        return np.append(positions, lent), weights
+        (pool := self.pool).release(self.block)
+        if pool.base is None:
+            return pool.rows.positions[cases[cases >= 0]], weights[:, cases >= 0]
+        lent = np.append(pool.base.rows.positions, -1)[cases[len(pool.rows) :]]
+        return np.append(pool.rows.positions, lent), weights
 
     def _by_draw(self, values: Array) -> Array:
         return values.reshape(len(self.asked), self.n_draws, *values.shape[1:]).swapaxes(0, 1)

@@ -1,27 +1,25 @@
-"""Which terms make up each member, and how its metric and its parameters are learned.
+"""The members of a model: each one's metric and shape, and the order in which they are learned.
 
-1. A smooth process on the plain features learns a weight for each column, and for each task its
-   own departure from those weights.
-2. A rough process on the detailed features keeps only a trace of the shared weights, which guards
-   against their having been overfitted.
-3. A more local process, with no linear term, mixes the shared weights with the directions that a
-   metric learner finds.
+- *smooth* sees the plain features, and learns each column's weight, and each task's departure.
+- *rough* also sees the numbers' ranks and waves of them. Its weights are held closer to even.
+- *steps* sees the weightiest numbers as ramps, each with a weight of its own, as trees would.
+- *directed* sees the combinations of columns that multitask boosting and LDA find.
 
-They err in different ways, so their mean is better than any of them.
-
+A number gets all four. Classes tell too little for the first and third, and get the other two.
+Only a model's first member has the terms of text, which are slow.
 Embeddings have no columns that matter more than others, and get one process on their directions.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from mtml.columns.column import CYCLE, DAYS
-from mtml.compute.arrays import Array, ranks_of, rows_by_code, thinned
+from mtml.columns.column import CYCLE, DAYS, SKETCH
+from mtml.compute.arrays import Array, ranks_of, thinned
 from mtml.compute.rows import group_means
 from mtml.constraints import targets
 from mtml.constraints.checks import informative_tasks
@@ -29,46 +27,29 @@ from mtml.constraints.problem import Problem
 from mtml.core.form import MetricForm
 from mtml.core.tasks import SHARED
 from mtml.fitting.blending import add_forms, normalized
-from mtml.gp.evidence import Block, maximize, sample_blocks, score
-from mtml.gp.pairs import Metric, Parameter, Projected, Weighted
-from mtml.gp.terms import Constant, Kernel, Linear, Marked, Matern, Noise, RandomWalk, Term, Within
+from mtml.gp.evidence import Block, maximize
+from mtml.gp.pairs import Metric, Parameter, Projected, Ramps, Weighted
+from mtml.gp.terms import Kernel
 from mtml.learners.base import Learner, capabilities, solve, train
+from mtml.learners.boost.learner import MultitaskBoostMetric
 from mtml.learners.discriminant import MultitaskLDA
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.rows import Rows
+from mtml.predictors.kernels import Typical, evidence_blocks, find_useful, make_kernel
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Member
 from mtml.predictors.scaling import choose_scale, ranked
 from mtml.predictors.views import Views
 
-_WEIGHING_STEPS, _SETTING_STEPS, _PILOT_STEPS = 16, 8, 10
+_FIRST_STEPS, _FURTHER_STEPS, _BOOSTING_STEPS = 14, 10, 30
 # Typical weights. A trend that the distance explained would stop at the last training date.
 _FLAG_WEIGHT, _CYCLE_WEIGHT, _DAY_WEIGHT = 0.3, 0.1, 1e-4
-_WORTH_A_CLOCK = 3.0  # of evidence
-_ROUGH_POWER, _LOCAL_POWER = 0.25, 0.7  # to which the second and third members raise the weights
-_DIRECTED = 0.8  # the learner's share of the third metric
-_LOCAL_FACTORS = {"local": 2, "own local": 2, "rate": 4}  # of the third kernel, over the first's
-_LEARNER_ROWS = 50_000
+_RAMPED, _RAMPS = 12, 12  # numbers, and ramps for each
+_DIRECTED = 0.8  # the learners' share of that member's metric
+_NEARER = {"local": 1.5, "own local": 1.5, "rate": 2}  # its parameters, over the rough member's
+_LEARNER_ROWS = 20_000
 _WHITENED = 0.08  # more than this fits the training rows too well
 _WIDEST_WHITENED = 4096  # the factorisation's cost is cubic
-
-
-class Typical(NamedTuple):
-    """The medians of the priors, for targets and rows of total variance 1.
-
-    Each pair is the variance that tasks share, and the one that is each task's own.
-    """
-
-    local: tuple[float, float] = 0.5, 0.2
-    linear: tuple[float, float] = 0.1, 0.05
-    level: tuple[float, float] = 0.1, 0.1
-    time: tuple[float, float] = 0.05, 0.02
-    rate: float = 0.3
-    noise: float = 0.2
-    group: float = 0.05
-    gap: float = 0.05
-
-
 _ON_A_SPHERE = Typical(local=(1.6, 0.4), linear=(0, 0), level=(0, 0), rate=1.1, noise=0.15)
 
 
@@ -80,48 +61,29 @@ class Learned(NamedTuple):
     scales: Array  # what the features were multiplied by for the learner
 
 
-def make_kernel(
-    model: Model,
-    metrics: tuple[Metric, Metric],
-    order: float,
-    typical: Typical,
-    clocks: Sequence[str] = (),
-) -> Kernel:
-    """Return the kernel on a shared metric and on the tasks' own, with the terms of some clocks.
+class Lesson(NamedTuple):
+    """What members learn from. `further` names the views of time and text, once that is settled."""
 
-    One task needs no terms of its own, and tasks that are kept apart have no others.
-    """
-    rate, n_tasks = Parameter("rate", typical.rate), len(model.rows.tasks)
-    sides = [0] if n_tasks == 1 else [0, 1] if model.shares else [1]
-    times, terms = [Metric(name) for name in clocks], list[Any]()
+    model: Model
+    blocks: list[Block]
+    weighs: bool  # whether columns may have different weights
+    further: list[str] | None
 
-    def variance(name: str, sizes: tuple[float, float], side: int, spread: float = 1) -> Parameter:
-        size = sizes[side] if len(sides) == 2 else sum(sizes)
-        return Parameter("own " * side + name, size, spread)
+    def learn(
+        self, metrics: tuple[Metric, Metric], order: float, steps: int, start: Kernel | None = None
+    ) -> Kernel:
+        """Learn a kernel. A date or a text that means nothing is left out, and costs nothing."""
 
-    for side in sides:
-        parts: list[Term] = [
-            Matern(variance("local", typical.local, side), metrics[side], rate, order),
-            Linear(variance("linear", typical.linear, side), metrics[side]),
-            Constant(variance("level", typical.level, side, 1.5)),
-        ]
-        for time in times:
-            size = variance(time.view, typical.time, side, 1.5)
-            if time.view.startswith("trend"):
-                drift = variance(f"drift {time.view}", typical.time, side, 1.5)
-                parts += [Linear(size, time), RandomWalk(drift, time)]
-            else:
-                parts.append(Matern(size, time, Parameter(f"turn {time.view}", 0.5), 0.5))
-        used = tuple(term for term in parts if term.variance.typical)
-        terms += [Within("task", used)] if side else used
-    if "group" in model.rows.extras:
-        terms.append(Within("group", (Constant(Parameter("group", typical.group)),)))
-    by_task = Parameter("task noise", spread=0.8 if n_tasks > 1 else 0, by_task=True)
-    noises: list[Term] = [Noise(Parameter("noise", typical.noise), by_task)]
-    if model.rows.classes is None and len(rates := model.views.rates) and not model.views.angular:
-        each = typical.gap / max(rates.sum(), 1)
-        noises.append(Marked(Parameter("gap noise", each, 1.5, len(rates)), "gaps"))
-    return Kernel.of(terms, noises, n_tasks)
+        def make(further: Sequence[str]) -> Kernel:
+            return make_kernel(self.model, metrics, order, further)
+
+        names = list(self.model.views.further) if self.further is None else self.further
+        kernel = make(names) if start is None else make(names).starting_from(start)
+        kernel = maximize(kernel, self.blocks, steps)
+        if self.further is not None:
+            return kernel
+        without = {name: make([it for it in names if it != name]) for name in names}
+        return make(find_useful(kernel, without, self.blocks)).starting_from(kernel)
 
 
 def prepare_target(model: Model, known: Array) -> tuple[Model, Kernel | None]:
@@ -129,112 +91,139 @@ def prepare_target(model: Model, known: Array) -> tuple[Model, Kernel | None]:
     if model.rows.classes is not None:
         return model, None
     if model.views.angular:
-        pilot = make_kernel(model, (Metric("detailed"),) * 2, inf, _ON_A_SPHERE)
+        pilot = make_kernel(model, (Metric("detailed"),) * 2, inf, typical=_ON_A_SPHERE)
         return choose_scale(model, known, pilot), None
-    pilot, _ = _learn_smooth(model, evidence_blocks(ranked(model), known), True, _PILOT_STEPS)
+    lesson = Lesson(model, evidence_blocks(ranked(model), known), True, None)
+    pilot = lesson.learn(_weighted(lesson, "plain", 1.0), 1.5, _FURTHER_STEPS)
     return choose_scale(model, known, pilot), pilot
 
 
 def learn_members(
-    model: Model, known: Array, learner: Learner | None, start: Kernel | None = None
+    model: Model, known: Array, learner: Learner | None, pilot: Kernel | None = None
 ) -> Learned:
     """Learn members from the labels of the `known` cases. A learner that is given gets fitted."""
-    if model.views.angular:
+    views, weighs = model.views, learner is None or capabilities(learner).learns
+    if views.angular:
         return _learn_angular(model, known, learner)
-    blocks, n_tasks = evidence_blocks(model, known), len(model.rows.tasks)
-    weighs = learner is None or capabilities(learner).learns
-    # Numbers, whose evidence is not tempered, get more steps.
-    steps = _WEIGHING_STEPS + (_PILOT_STEPS if model.rows.classes is None and not start else 0)
-    smooth, weights = _learn_smooth(model, blocks, weighs, steps, start if weighs else None)
-    clocks = model.views.clocks_in(smooth)
+    settled = model.members[0].kernel if model.members else pilot
+    further = None if settled is None else views.further_in(settled)
+    lesson = Lesson(model, evidence_blocks(model, known), weighs, further)
+    if model.rows.classes is None:
+        steps = _FIRST_STEPS + (_FURTHER_STEPS if pilot is None else 0)
+        first = lesson.learn(_weighted(lesson, "plain", 1.0), 1.5, steps, pilot if weighs else None)
+        weights = _weights_of(first, views)
+        lesson = lesson._replace(further=views.clocks_in(first))
+        start = first._replace(values={k: v for k, v in first.values.items() if "col" not in k})
+        metric = _weighted(lesson, "detailed", 0.4, weights[SHARED] ** 0.25)[0]
+        rough = lesson.learn((metric, metric), 0.5, _FURTHER_STEPS, start)
+        shares = [(first, 2.0), (rough, 3.0)]
+        if len(views.detailed) and weighs:
+            metric = _ramps(views, weights[SHARED] ** 0.5)
+            shares.append((lesson.learn((metric, metric), 1.5, _FURTHER_STEPS, start), 1.5))
+        damping = 0.7
+    else:
+        first = rough = lesson.learn(_weighted(lesson, "detailed", 0.65), 0.5, _FIRST_STEPS)
+        weights, shares = _weights_of(first, views), [(first, 2.0)]
+        damping = 1.0
 
-    traces = model.views.detailed_weights(weights[SHARED] ** _ROUGH_POWER)
-    fixed = Parameter("traces", traces, spread=0, size=len(traces))
-    metric = Weighted("detailed", ((fixed, np.arange(len(traces))),))
-    rough = make_kernel(model, (metric, metric), 0.5, Typical(), clocks).starting_from(smooth)
-    rough = maximize(rough, blocks, _SETTING_STEPS)
-
-    (rows, Z), damped = _sample(model, known), weights[SHARED] ** _LOCAL_POWER
+    relevance = _with_further(weights, first, views)
+    searched = np.where(views.plain_kinds == SKETCH, relevance, weights)
+    (rows, Z), damped = _sample(model, known), searched[SHARED] ** damping
     directions = _find_directions(model, learner, rows, Z, np.sqrt(damped))
-    kernels, shown = [smooth, rough], MetricForm.from_diagonals(weights)
+    shown = MetricForm.from_diagonals(relevance)
     if directions is not None and weighs:
         # Each task's rows keep the size that the first kernel was fitted to.
-        sizes = weights @ (variances := Z.var(axis=0))
-        parts = np.c_[(1 - _DIRECTED) * sizes / (damped @ variances), _DIRECTED * sizes]
+        sizes, n_tasks = searched @ views.variances, len(model.rows.tasks)
+        parts = np.c_[(1 - _DIRECTED) * sizes / (damped @ views.variances), _DIRECTED * sizes]
         form = add_forms([_same_for_all(damped, n_tasks), directions], parts)
-        metrics = Projected("plain", form), Projected("plain", form, own=True)
-        local = make_kernel(model, metrics, 1.5, Typical(linear=(0, 0)), clocks)
-        kernels.append(local.starting_from(smooth, _LOCAL_FACTORS))
         shown = add_forms([shown, form], np.full((n_tasks + 1, 2), 0.5))
-    relevance = _with_time(weights, smooth, model.views)
-    return Learned(_with_kernels(model, kernels, relevance), shown, np.sqrt(damped))
+        if (views.kinds != DAYS).any():
+            metrics = Projected("plain", form), Projected("plain", form, own=True)
+            kernel = make_kernel(
+                model, metrics, 0.5, views.clocks_in(first), Typical(linear=(0, 0))
+            )
+            shares.append((kernel.starting_from(rough, _NEARER), 1.0))
+    return Learned(_with_kernels(model, shares, relevance), shown, np.sqrt(damped))
 
 
-def evidence_blocks(model: Model, known: Array) -> list[Block]:
-    """Return a sample of the known cases in blocks, with targets of variance 1 about their mean."""
-    # Where all of a pool's targets are equal, the noise would seem to be zero.
-    varied = [home for home, cases in model.cases.items() if np.ptp(model.rows.y[cases])]
-    known = known[np.isin(model.homes[model.rows.codes[known]], varied)]
-    blocks = []
-    for part in sample_blocks(model.rows.codes[known]):
-        rows = model.take_cases(known[part])
-        pools = [(model.pool(home), it) for home, it in rows_by_code(model.homes[rows.codes])]
-        widths = np.zeros(len(rows))
-        Y = np.zeros((len(rows), max(len(pool.columns) for pool, _ in pools)))
-        for pool, members in pools:
-            widths[members] = width = len(pool.columns)
-            Y[members, :width] = pool.targets(rows.take(members))[:, 1:] - pool.offset
-        blocks.append(Block(model.views.of(rows), Y, widths))
-    squares = sum(np.square(block.Y).sum() for block in blocks) or 1.0
-    scale = np.sqrt(squares / max(sum(block.widths.sum() for block in blocks), 1))
-    return [block._replace(Y=block.Y / scale) for block in blocks]
-
-
-def _learn_smooth(
-    model: Model, blocks: list[Block], weighs: bool, steps: int, start: Kernel | None = None
-) -> tuple[Kernel, Array]:
-    """Return the first member's kernel, and each task's weight of each feature."""
-    views, spread = model.views, float(weighs)
+def _entries(views: Views) -> tuple[Array, Array]:
+    """Return which weight each plain feature has, and each weight's typical value."""
     # A flag shares its column's weight, unless it only says that a value is unknown.
     parts = np.append(views.kinds == DAYS, 2 * views.fillable[views.flagged])
     entries = ranks_of(3 * views.plain_sources + parts)
-    typical, size = np.ones(entries.max() + 1), int(entries.max()) + 1
-    typical[entries[parts == 2]] = _FLAG_WEIGHT
-    typical[entries[np.flatnonzero(views.kinds == CYCLE)]] = _CYCLE_WEIGHT
-    typical[entries[parts == 1]] = _DAY_WEIGHT
-    shared = Parameter("columns", typical, spread, size), entries
-    own = Parameter("task columns", 1.0, 0.6 * spread, size, by_task=True), entries
-    metrics = Weighted("plain", (shared,)), Weighted("plain", (shared, own))
-
-    def with_clocks(clocks: Sequence[str], values: Kernel | None) -> Kernel:
-        kernel = make_kernel(model, metrics, 1.5, Typical(), clocks)
-        return kernel if values is None else kernel.starting_from(values)
-
-    settled = model.members[0].kernel if model.members else start
-    clocks = list(views.clocks) if settled is None else views.clocks_in(settled)
-    kernel = maximize(with_clocks(clocks, start), blocks, steps)
-    if settled is None and clocks and blocks:  # a date that means nothing should cost nothing
-        bar = score(kernel, blocks) + _WORTH_A_CLOCK
-        without = (with_clocks([it for it in clocks if it != name], kernel) for name in clocks)
-        kept = [name for name, it in zip(clocks, without, strict=True) if score(it, blocks) > bar]
-        kernel = with_clocks(kept, kernel)
-    by_task = kernel.values.get("task columns", np.ones((2, size)))
-    return kernel, (kernel.values["columns"] * by_task)[:, entries]
+    typical = np.ones(entries.max() + 1)
+    typical[entries[views.plain_kinds == CYCLE]] = _CYCLE_WEIGHT
+    typical[entries[parts == 1]], typical[entries[parts == 2]] = _DAY_WEIGHT, _FLAG_WEIGHT
+    return entries, typical
 
 
-def _with_time(weights: Array, kernel: Kernel, views: Views) -> Array:
-    """Return weights in which a date counts for as much as its terms do beside the others."""
+def _weighted(
+    lesson: Lesson, view: str, spread: float, start: Array | None = None
+) -> tuple[Metric, Metric]:
+    """Return the shared metric with a weight for each column, and the tasks' own."""
+    views, spread = lesson.model.views, spread * lesson.weighs
+    entries, typical = _entries(views)
+    if start is not None:
+        typical[entries] = np.minimum(
+            start, np.where(typical[entries] == _DAY_WEIGHT, _DAY_WEIGHT, inf)
+        )
+    kinds, factors = views.plain_kinds, []
+    if view == "detailed":
+        sizes, waves = views.waves
+        entries = np.append(entries, np.tile(entries[views.detailed], len(sizes) - 2))
+        kinds = np.pad(kinds, (0, len(entries) - len(kinds)))
+        factors.append((Parameter("waves", sizes, 1.0, len(sizes)), waves))
+    factors.append((Parameter("columns", typical, spread, len(typical)), entries))
+    factors.append((Parameter("task columns", 1.0, 0.6 * spread, len(typical), True), entries))
+    # A text has terms of its own, on its exact TF-IDF.
+    kept = np.flatnonzero(kinds != SKETCH) if SKETCH in kinds else None
+    used = tuple((it, which if kept is None else which[kept]) for it, which in factors)
+    return Weighted(view, used[:-1], kept), Weighted(view, used, kept)
+
+
+def _weights_of(kernel: Kernel, views: Views) -> Array:
+    """Return each task's weight of each plain feature, and last the shared ones."""
+    by_task = kernel.values.get("task columns", np.ones((2, 1)))
+    weights = (kernel.values["columns"] * by_task)[:, _entries(views)[0]]
+    if "waves" in kernel.values:  # a number counts through its details too
+        plain, *detailed = kernel.values["waves"]
+        weights[:, views.detailed] *= sum(detailed) / plain
+    return np.where(views.plain_kinds == SKETCH, _DAY_WEIGHT, weights)
+
+
+def _ramps(views: Views, weights: Array) -> Metric:
+    """Return the metric in which the weightiest numbers are ramps of their ranks."""
+    chosen = np.argsort(-(weights * views.variances)[views.detailed], kind="stable")[:_RAMPED]
+    numbers, n_plain = views.detailed[chosen].repeat(_RAMPS), len(weights)
+    kept = np.setdiff1d(np.flatnonzero(~np.isin(views.plain_kinds, (DAYS, SKETCH))), numbers)
+    entries = ranks_of(_entries(views)[0][np.append(kept, numbers)])
+    typical = np.zeros(entries.max() + 1)
+    typical[entries] = np.append(weights[kept], weights[numbers] * views.norm**2 * 6 / _RAMPS)
+    each = np.append(0 * kept, 1 + np.arange(len(numbers)))
+    factors = (
+        (Parameter("ramped", typical, 0.5, len(typical)), entries),
+        (Parameter("ramps", 1.0, 0.8, len(numbers) + 1), each),
+    )
+    end = views.norm * 3**0.5  # of the first details, which are the ranks
+    starts = np.tile(np.linspace(-end, end, _RAMPS, endpoint=False), len(chosen))
+    return Ramps(
+        "detailed", factors, kept, n_plain + chosen.repeat(_RAMPS), starts, 2 * end / _RAMPS
+    )
+
+
+def _with_further(weights: Array, kernel: Kernel, views: Views) -> Array:
+    """Return weights in which a date or a text counts for as much as its terms do."""
 
     def variance(*names: str) -> float:
         return sum(float(kernel.values.get(side + it, 0)) for it in names for side in ("", "own "))
 
     weights, usual = weights.copy(), weights @ views.variances / variance("local", "linear")
-    for name in views.clocks_in(kernel):
-        features = views.clocks[name]
+    for name in views.further_in(kernel):
+        features = np.flatnonzero(views.kinds == SKETCH) if name == "text" else views.clocks[name]
         # Over the training dates, a line has a twelfth of its variance, and a walk a sixth.
-        is_trend = name.startswith("trend")
-        size = variance(name) / (12 if is_trend else 2) + variance(f"drift {name}") / 6
-        weights[:, features] += (usual * size / views.variances[features].sum())[:, None]
+        size = variance(name, f"near {name}") / (12 if name.startswith("trend") else 2)
+        size += variance(f"drift {name}") / 6
+        weights[:, features] += (usual * size / (views.variances[features].sum() or 1))[:, None]
     return weights
 
 
@@ -247,21 +236,25 @@ def _learn_angular(model: Model, known: Array, learner: Learner | None) -> Learn
     if learner is None and has_classes and (whitener := _soft_whitener(Z, rows)) is not None:
         shown = MetricForm.from_factors([whitener[:0]] * n_tasks, whitener)
         metric = Projected("plain", shown, unit=True)
-    kernels = [make_kernel(model, (metric, metric), inf, _ON_A_SPHERE)]
+    first = make_kernel(model, (metric, metric), inf, typical=_ON_A_SPHERE)
     # Typical settings classify better than learned ones, but cannot say how much tasks share.
     if not has_classes or (model.shares and n_tasks > 1):
-        kernels = [maximize(kernels[0], evidence_blocks(model, known), _SETTING_STEPS)]
+        first = maximize(first, evidence_blocks(model, known), _FURTHER_STEPS)
+    shares = [(first, 1.0)]
     if learner is not None:
         found = _find_directions(model, learner, rows, Z, ones)
         if found is not None and capabilities(learner).learns:
             form = add_forms([even, found], np.full((n_tasks + 1, 2), 0.5))
             metrics = Projected("detailed", form), Projected("detailed", form, own=True)
-            kernels.append(make_kernel(model, metrics, inf, _ON_A_SPHERE).starting_from(kernels[0]))
-    return Learned(_with_kernels(model, kernels, np.ones((n_tasks + 1, len(ones)))), shown, ones)
+            second = make_kernel(model, metrics, inf, typical=_ON_A_SPHERE)
+            shares.append((second.starting_from(first), 1.0))
+    return Learned(_with_kernels(model, shares, np.ones((n_tasks + 1, len(ones)))), shown, ones)
 
 
-def _with_kernels(model: Model, kernels: list[Kernel], relevance: Array) -> Model:
-    members = [Member(kernel, 1 / len(kernels), float(kernel is kernels[0])) for kernel in kernels]
+def _with_kernels(model: Model, shares: list[tuple[Kernel, float]], relevance: Array) -> Model:
+    """Return the model with members that have these typical shares. The first gives variances."""
+    total = sum(share for _, share in shares)
+    members = [Member(it, share / total, float(i == 0)) for i, (it, share) in enumerate(shares)]
     return replace(model, members=members, relevance=relevance)
 
 
@@ -297,22 +290,24 @@ def _find_directions(
     model: Model, learner: Learner | None, rows: Rows, Z: Array, scales: Array
 ) -> MetricForm | None:
     """Return a learner's metrics over the plain features, each of total variance 1."""
-    target = (
-        targets.Numbers(model.target.observe(rows, rows.y)[:, 0])
-        if rows.classes is None
-        else targets.Classes(rows.y)
-    )
+    target: targets.Numbers | targets.Classes = targets.Classes(rows.y)
+    if rows.classes is None:
+        target = targets.Numbers(model.target.observe(rows, rows.y)[:, 0])
     problem = Problem.build(Z * scales, rows.tasks, rows.codes, np.ones(len(rows.tasks)), target)
     is_part = len(rows) < sum(map(len, model.cases.values()))
     # Given all the rows, a user's learner says for itself why it can learn nothing.
     if (is_part or learner is None) and not informative_tasks(problem).any():
         return None
-    if learner is None:
-        labels = "auto" if model.shares else False
-        default = MultitaskLDA(shrinkage=0.3, share_within=1, share_between=1, shared_labels=labels)
-        form = solve(default, problem).form
-    else:
+    if learner is not None:
         X = problem.X[:, : len(model.views.sources)]  # it must be linear in the user's columns
         train(learner, X, target.labels, rows.tasks[rows.codes], groups=rows.extras.get("group"))
         form = fit_of(learner).for_tasks(rows.tasks).form.on_columns(Z.shape[1])
-    return normalized(form, problem).in_units(scales)
+        return normalized(form, problem).in_units(scales)
+    # Boosting gives each task its own metric. LDA, which needs no neighbours, steadies it.
+    labels = "auto" if model.shares else False
+    defaults = (
+        MultitaskBoostMetric(max_iter=_BOOSTING_STEPS, random_state=0),
+        MultitaskLDA(shrinkage=0.3, share_within=1, share_between=1, shared_labels=labels),
+    )
+    forms = [normalized(solve(it, problem).form, problem) for it in defaults]
+    return add_forms(forms, np.full((len(rows.tasks) + 1, 2), 0.5)).in_units(scales)

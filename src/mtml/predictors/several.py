@@ -36,7 +36,6 @@ from mtml.core.text import quote
 from mtml.neighbors.base import TrainingRows
 from mtml.neighbors.rows import Rows, read_ids
 from mtml.predictors.base import AutoPredictor
-from mtml.predictors.views import Queries
 
 _LEAST_TOGETHER = 5  # the rows that must have two targets for one to speak of the other
 _LEAST_EIGENVALUE = 0.1
@@ -181,7 +180,7 @@ class SeveralTargets(AutoPredictor):
             # A row that this target never had may hold anything. Its own models will judge it.
             model.encoder_.set_params(missing="fill", invalid="missing", recoded="missing")
             model.handle_unknown = "shared"
-            queries = Queries(*model._encode(table, tasks))
+            queries = model._encode(table, tasks)
             expected.append(model._model.predict(queries, _means, np.nan, self.n_jobs))
         return np.column_stack(values), np.column_stack(expected)
 

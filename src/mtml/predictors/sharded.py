@@ -22,7 +22,7 @@ from mtml.core.state import stored
 from mtml.core.tasks import SHARED, encode
 from mtml.core.text import quote
 from mtml.neighbors.privacy import private_classes
-from mtml.neighbors.rows import Rows
+from mtml.neighbors.rows import Rows, stacked
 from mtml.neighbors.rows import joined as joined_ids
 from mtml.predictors.confidence import pooled_trust
 from mtml.predictors.fitting import arrange, calibrate, hold_out
@@ -111,7 +111,7 @@ def solve(model: Model, rows: Shards[Rows], bounds: Array, size: int) -> tuple[M
     models, whole = rows.map(_lay_out, emptied(model, size)), None
     if model.shares:
         views = models.gather(_inducing)
-        inducing = {name: np.concatenate([it[name] for it in views]) for name in views[0]}
+        inducing = {name: stacked(*(it[name] for it in views)) for name in views[0]}
         private = None if model.rows.classes is None else private_classes(models.total(_count))
         whole = Whole(np.sort(model.pool(COMMON).columns), np.zeros(0), private, inducing)
         totals, *sums = models.total(_lend, whole)
@@ -139,7 +139,7 @@ def joined(model: Model, parts: Sequence[Rows]) -> Model:
     """Return the ordinary model that predicts as the shards with these rows do."""
     starts = np.cumsum([0, *map(len, parts)])
     shift = np.repeat(starts[:-1], np.diff(starts))
-    extras = {name: np.concatenate([it.extras[name] for it in parts]) for name in parts[0].extras}
+    extras = {name: stacked(*(it.extras[name] for it in parts)) for name in parts[0].extras}
     extras |= {name: extras[name] + shift for name in ("record", "turn")}
     extras["block"] = ranks_of(extras["block"] + shift + starts[-1] * ~extras["lends"])
     columns: dict[str, Any] = {

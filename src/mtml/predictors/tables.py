@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from mtml.columns.checks.findings import report
 from mtml.columns.checks.ranges import check_targets
-from mtml.columns.encoder import TableEncoder, read, refuse_gaps, with_stated
+from mtml.columns.encoder import TableEncoder, read_with_text, refuse_gaps, with_stated
 from mtml.columns.rows import TableRows, read_more, read_training, with_notes
 from mtml.columns.table import as_pandas, is_numeric_array, with_names
 from mtml.compute.arrays import Array, Table
@@ -20,6 +20,7 @@ from mtml.core.state import require_fitted
 from mtml.core.tasks import SHARED, is_one_task, require_task
 from mtml.exceptions import MissingTasksError
 from mtml.neighbors.base import RowSearch
+from mtml.predictors.views import Queries
 
 
 class TableSearch(RowSearch):
@@ -142,16 +143,16 @@ class TableSearch(RowSearch):
             require_task(tasks, task)
         return table
 
-    def _encode(self, X: Table, tasks: Any) -> tuple[Array, Array, Array]:
-        """Return features, their gaps, and the code of each row's task."""
+    def _encode(self, X: Table, tasks: Any) -> Queries:
+        """Return rows as a model takes them."""
         table, tasks = self._rows(X, tasks)
         check_order(table, tasks=tasks)
-        features, gaps = read(self.encoder_, table)
+        features, gaps, text = read_with_text(self.encoder_, table)
         refuse_gaps(self.encoder_, gaps, getattr(table, "index", None))
-        return features, gaps, self._task_codes(tasks, len(table))
+        return Queries(features, gaps, self._task_codes(tasks, len(table)), text)
 
     def _read_queries(self, X: Table, tasks: Any) -> tuple[Array, Array]:
-        features, _, codes = self._encode(X, tasks)
+        features, _, codes, _ = self._encode(X, tasks)
         if (codes == SHARED).any():
             self._check_lending("A row's task was not seen at fit")
         return features, codes

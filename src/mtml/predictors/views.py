@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
-from mtml.columns.column import COMPONENT, CYCLE, DAYS, LEVEL, NUMBER
-from mtml.compute.arrays import Array
+from mtml.columns.column import COMPONENT, CYCLE, DAYS, LEVEL, NUMBER, SKETCH
+from mtml.compute.arrays import Array, Matrix
 from mtml.compute.rows import directions, squared_norms
 from mtml.core.state import stored
-from mtml.gp.pairs import Inputs
+from mtml.gp.pairs import Inputs, Metric
 from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
 
@@ -19,6 +20,7 @@ _SOFT_LIMIT = 4.0  # deviations
 _KNOTS, _KNOT_ROWS = 65, 4
 _WAVES = np.array([1.2, 0.6, 0.4, 0.3])  # the sizes of a rank and of its three faster cosines
 _MOSTLY_EMPTY, _FEW_LEVELS = 0.5, 20
+_TERMS = 2**16
 _MOST_DETAILED = 1000
 _NARROWEST_EMBEDDING = 32
 # How far embeddings' lengths may vary, against their mean: as separate columns, and in one cell.
@@ -26,26 +28,28 @@ _LENGTHS_APART, _LENGTHS_IN_A_CELL = 0.02, 0.25
 
 
 class Queries(NamedTuple):
-    """Encoded rows, which of their cells were empty, and their tasks' codes."""
+    """Encoded rows, which of their cells were empty, their tasks' codes, and any TF-IDF."""
 
     X: Array
     gaps: Array
     tasks: Array
+    text: Matrix = None
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
         """Return training rows as queries."""
-        return cls(rows.X, rows.extras["gaps"], rows.codes)
+        return cls(rows.X, rows.extras["gaps"], rows.codes, rows.extras.get("text"))
 
     def take(self, rows: Array) -> Self:
         """Return some of the queries."""
-        return type(self)(*(part[rows] for part in self))
+        text = None if self.text is None else self.text[rows]
+        return type(self)(self.X[rows], self.gaps[rows], self.tasks[rows], text)
 
 
 @stored(
     "Views",
     "sources kinds centres scales flagged rates norm detailed knots ranks angular variances "
-    "fillable",
+    "fillable has_text",
 )
 @dataclass(frozen=True, eq=False)
 class Views:
@@ -74,6 +78,8 @@ class Views:
     variances : ndarray of shape (plain,)
     fillable : ndarray of shape (columns,)
         Where a query's empty cell stands for a value that is unknown, and may be drawn.
+    has_text : bool
+        Whether rows come with their TF-IDF.
     """
 
     sources: Array
@@ -89,10 +95,12 @@ class Views:
     angular: bool
     variances: Array
     fillable: Array
+    has_text: bool = False
 
     @classmethod
-    def learn(cls, X: Array, gaps: Array, sources: Array, kinds: Array) -> Self:
+    def learn(cls, sample: Queries, sources: Array, kinds: Array) -> Self:
         """Learn from a sample of encoded rows."""
+        X, gaps, _, text = sample
         angular = _are_embeddings(X[~gaps.any(axis=1)], sources, kinds)
         units, kinds = (0 * sources, 0 * kinds + COMPONENT) if angular else (sources, kinds)
         known = np.where(gaps[:, sources] & (kinds != LEVEL), np.nan, X)
@@ -110,6 +118,7 @@ class Views:
         sizes = np.bincount(units)[units]
         pooled = np.sqrt(np.bincount(units, spreads**2)[units] / np.sqrt(sizes))
         spreads = np.where(kinds == COMPONENT, pooled, spreads)
+        spreads = np.where(kinds == SKETCH, pooled * sizes**0.25, spreads)  # as for one number
         spreads = np.where((kinds == LEVEL) & (spreads > 0), 1 / _LEVEL_SIZE, spreads)
         scales = np.divide(1, spreads, np.zeros(len(spreads)), where=spreads > 1e-150)
 
@@ -121,9 +130,10 @@ class Views:
         knots, ranks = np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1)
         parts = sources, kinds, centres, scales, flagged, rates[flagged]
         # Where most cells are empty, that is a value. One of very many levels is simply another.
-        n_levels = np.bincount(sources, kinds == LEVEL, len(rates))
-        fillable = (rates < _MOSTLY_EMPTY) & (n_levels <= _FEW_LEVELS) & (not angular)
-        views = cls(*parts, 1.0, detailed, knots, ranks, angular, np.ones(0), fillable)
+        fillable = (rates < _MOSTLY_EMPTY) & (np.bincount(sources) <= _FEW_LEVELS) & (not angular)
+        views = cls(
+            *parts, 1.0, detailed, knots, ranks, angular, np.ones(0), fillable, text is not None
+        )
         variances = views.plain(X, gaps).var(axis=0)
         if (total := variances.sum()) == 0:
             raise ValueError("There is nothing to learn from: all rows of X are equal.")
@@ -134,7 +144,7 @@ class Views:
 
         `flags` marks the cells that were empty, if some have since been filled.
         """
-        X, gaps, tasks = queries
+        X, gaps, tasks, text = queries
         plain, ones = self.plain(X, gaps, flags=flags), np.ones(len(tasks), np.intp)
         views = {"plain": plain, "task": tasks, "weight": ones, "group": -ones}
         if self.angular:
@@ -144,6 +154,10 @@ class Views:
             if name.startswith("trend"):  # from about -1/2 to 1/2 over the training rows
                 days = (X[:, features] - self.centres[features]) * ~gaps[:, self.sources[features]]
                 views[name] = days * self.scales[features] / 12**0.5
+        if self.has_text:  # far fewer columns, which each product would otherwise walk through
+            folded = text.data.copy(), text.indices % _TERMS, text.indptr.copy()
+            terms = views["text"] = sparse.csr_array(folded, (len(tasks), _TERMS))
+            terms.sum_duplicates()
         detailed = np.hstack([plain, *self._details(X, gaps)])
         return views | {"detailed": detailed, "gaps": gaps[:, self.flagged]}
 
@@ -173,6 +187,11 @@ class Views:
         return np.concatenate([self.sources, self.flagged])
 
     @cached_property
+    def plain_kinds(self) -> Array:
+        """Each plain feature's kind. A flag is a level."""
+        return np.append(self.kinds, np.full(len(self.flagged), LEVEL))
+
+    @cached_property
     def detail_sources(self) -> Array:
         """Each detail's column."""
         return np.tile(self.sources[self.detailed], len(_WAVES))
@@ -185,9 +204,18 @@ class Views:
             f"cycle {i}": slice(i, i + 2) for i in cycles[::2] if len(trends)
         }
 
+    @cached_property
+    def further(self) -> dict[str, Metric]:
+        """The views that have terms of their own: those of time, and of text."""
+        return {name: Metric(name) for name in [*self.clocks, *["text"] * self.has_text]}
+
+    def further_in(self, kernel: Kernel) -> list[str]:
+        """Return those that a kernel has terms for."""
+        return [name for name in self.further if {name, f"own {name}"} & kernel.values.keys()]
+
     def clocks_in(self, kernel: Kernel) -> list[str]:
-        """Return the clocks that a kernel has terms for."""
-        return [name for name in self.clocks if {name, f"own {name}"} & kernel.values.keys()]
+        """Return those of time that a kernel has terms for."""
+        return [name for name in self.further_in(kernel) if name in self.clocks]
 
     def plain(self, X: Array, gaps: Array, clip: bool = True, flags: Array | None = None) -> Array:
         """Return the plain features. An empty number is at its column's centre."""
@@ -220,13 +248,15 @@ class Views:
         size = self.norm * 2**0.5 * ~gaps[:, self.sources[self.detailed]]
         return [wave * size for wave in waves]
 
-    def detailed_weights(self, weights: Array) -> Array:
-        """Spread the plain features' weights over them and their details."""
-        halved = weights.copy()
-        halved[..., self.detailed] /= 2
-        return np.concatenate(
-            [halved, *(halved[..., self.detailed] * w**2 for w in _WAVES)], axis=-1
-        )
+    @property
+    def waves(self) -> tuple[Array, Array]:
+        """The typical weight of each kind of detailed feature, and each one's kind.
+
+        The first two kinds are the plain features without details, and those with them.
+        """
+        plain = np.isin(np.arange(len(self.variances)), self.detailed)
+        details = np.repeat(2 + np.arange(len(_WAVES)), len(self.detailed))
+        return np.r_[1, 0.5, _WAVES**2 / 2], np.append(plain, details)
 
 
 def _rank_curve(ordered: Array) -> Array:

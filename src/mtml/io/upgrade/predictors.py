@@ -55,7 +55,7 @@ def upgraded(node: Node, arrays: dict[str, Array]) -> Any:
         target = Numbers(1, scale, scores=scores, widths=np.ones(n_tasks + 1))
     else:
         # The odds were of plain counts, as today's are if every class has one vast frequency.
-        costs, odds = decode(options["class_weight"], arrays), np.pad(calibration, [(0, 0), (0, 1)])
+        costs, odds = decode(options["class_weight"], arrays), np.pad(calibration, [(0, 0), (0, 2)])
         target = Classes(1, costs, options["shared_labels"] is True, odds, smoothing=1e9)
     return node | {"state": state | {"model": _model(old, parts, target, trust), "parts": None}}
 

@@ -54,7 +54,8 @@ def automatic_costs(mean_distance: float, sizes: Array) -> Array:
     """Price the blocks by the constrained pairs' own scale, so that X's units do not matter."""
     # The noise in a task's gradient grows as the root of its share of the triplets.
     roots = np.sqrt(sizes)
-    return _SHARED_COST * mean_distance * np.concatenate([[1], TASK_COSTS * roots / roots.sum()])
+    own = np.where(sizes > 0, TASK_COSTS * roots / roots.sum(), np.inf)
+    return _SHARED_COST * mean_distance * np.append(1, own)
 
 
 def usable_costs(costs: Array) -> Array:

@@ -1,6 +1,6 @@
 """What is predicted: how the processes observe it, and how their moments become an answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -32,6 +32,12 @@ class Target:
     def observe(self, rows: Rows, columns: Array) -> Array:
         """Return the rows' targets as a matrix."""
         raise NotImplementedError
+
+    def loss_of(self, known: Sequence[HeldOut]) -> Callable[[Array], float]:
+        """Return the held-out negative log likelihood, as a function of the members' shares."""
+        parts = [it.means - it.pool.targets(it.rows)[:, None, 1:] for it in known]
+        errors = np.vstack([part.swapaxes(1, 2).reshape(-1, part.shape[1]) for part in parts])
+        return lambda shares: len(errors) * np.log(np.square(errors @ shares).mean() + 1e-300) / 2
 
     def calibrated(self, known: Sequence[HeldOut], new: Sequence[HeldOut]) -> Self:
         """Learn from cases that were held out within their tasks, and with their whole tasks."""

@@ -1,12 +1,13 @@
 """Classes: a column for each, and probabilities from a softmax that held-out cases calibrate."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
-from scipy.special import softmax
+from scipy.optimize import OptimizeResult, minimize, minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from mtml.compute.arrays import Array, thinned
 from mtml.core.state import stored
@@ -15,12 +16,12 @@ from mtml.predictors.pools import Batch, HeldOut, Pool, unit_totals
 from mtml.predictors.targets import Target, Verdicts
 
 # The weights of the calibration features: where they start, and how hard they are held.
-_START = np.array([3.0, 0.0, 0.0, 0.0, 0.0])
-_PENALTY = np.array([0.06, 0.1, 0.3, 1.0, 2.0])
+_START = np.array([3.0, 0.0, 0.0, 0.0, 0.0, 0.0])
+_PENALTY = np.array([0.06, 0.1, 0.3, 1.0, 2.0, 0.3])
 _SOFTNESS = 0.05
 _DOUBT = 1e-6  # the probability that is spread evenly over a task's classes
-_DOUBTFUL_CASES = 5
-_CALIBRATION_ENTRIES = 2**19
+_DOUBTFUL_CASES, _MOST_ORDERED = 5, 12
+_CALIBRATION_ENTRIES, _WEIGHING_ENTRIES = 2**19, 2**16
 
 
 class Guesses(NamedTuple):
@@ -29,11 +30,12 @@ class Guesses(NamedTuple):
     means: Array
     counts: Array
     frequencies: Array
+    ranks: Array
     truth: Array  # one-hot
     weights: Array
 
 
-@stored("ClassTarget", "usual_size class_weight common odds smoothing")
+@stored("ClassTarget", "usual_size class_weight common odds smoothing ranks")
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
     """Classes as a target.
@@ -43,16 +45,19 @@ class Classes(Target):
     class_weight : "balanced", dict or None
     common : bool
         Whether it was stated that any task may be given any class.
-    odds : ndarray of shape (2, 5)
+    odds : ndarray of shape (2, 6)
         The weights of the calibration features, for a known task and for a new one.
     smoothing : float
         Added to each class's frequency in those features.
+    ranks : ndarray or None
+        Where each class lies on the one scale along which the classes are best told apart.
     """
 
     class_weight: str | Mapping[Hashable, float] | None = None
     common: bool = False
     odds: Array = field(default_factory=lambda: np.array([_START, _START]))
     smoothing: float = 0.0
+    ranks: Array | None = None
 
     def columns(self, rows: Rows) -> Array:
         """Return the rows' classes as they first occur, which their names do not change."""
@@ -66,16 +71,42 @@ class Classes(Target):
         """Return the probability of each of the pool's classes."""
         pool, known = batch.pool, self.familiarity(batch)
         counts = pool.totals_of(batch.queries.tasks)[1]
-        features = [_features(it, counts, pool.offset + self.smoothing) for it in batch.means]
+        context = counts, pool.offset + self.smoothing, self._ranks(pool)
+        features = [_features(means, *context) for means in batch.means]
         scores = np.einsum("qf,dfqc->dqc", np.c_[known, 1 - known] @ self.odds, features)
         allowed = (counts > 0) | ~self._private(pool)
         shares = softmax(np.where(allowed, scores + self._log_costs(pool), -np.inf), axis=2).mean(0)
         return ((1 - _DOUBT) * shares + _DOUBT / allowed.sum(axis=1, keepdims=True)) * allowed
 
+    def loss_of(self, known: Sequence[HeldOut]) -> Callable[[Array], float]:
+        """Return the held-out log loss, at about the best steepness for the members' shares."""
+        width = max(len(it.pool.columns) for it in known)
+        known = [known[i] for i in thinned(np.arange(len(known)), _WEIGHING_ENTRIES // width)]
+        padded = (
+            np.pad(it.means, [(0, 0), (0, 0), (0, width - it.means.shape[2])]) for it in known
+        )
+        labels = (it.pool.targets(it.rows)[:, 1:].argmax(axis=1) for it in known)
+        means, truth = (
+            thinned(np.concatenate([*it]), _WEIGHING_ENTRIES // width) for it in (padded, labels)
+        )
+
+        def loss(shares: Array, slope: float) -> float:
+            logs = log_softmax(slope * (shares @ means), axis=1)[np.arange(len(truth)), truth]
+            return float(_PENALTY[0] * (slope - _START[0]) ** 2 - logs.sum())
+
+        even = np.full(means.shape[1], 1 / means.shape[1])
+        return partial(loss, slope=minimize_scalar(partial(loss, even), bounds=(0.1, 40)).x)
+
     def calibrated(self, known: Sequence[HeldOut], new: Sequence[HeldOut]) -> Self:
         """Return the target with the odds that minimise the held-out log loss."""
-        odds = _fit_odds([_guesses(it)[0] for it in known])
-        unseen = _fit_odds([_guesses(it)[0] for it in new]) if new else odds
+        if (
+            self.ranks is None
+            and len(known) == 1
+            and 2 < len(known[0].pool.columns) <= _MOST_ORDERED
+        ):
+            return replace(self, ranks=_find_ranks(known[0])).calibrated(known, new)
+        odds = _fit_odds([self._guesses(it)[0] for it in known])
+        unseen = _fit_odds([self._guesses(it)[0] for it in new]) if new else odds
         return replace(self, odds=np.array([odds, unseen]))
 
     def pooled(self, parts: Sequence[Self]) -> Self:
@@ -84,12 +115,17 @@ class Classes(Target):
         return replace(self, odds=np.array([known, self.odds[1]]))
 
     def revised(self, old: Rows, new: Rows, touched: Array) -> Self:
-        """Forget the names of erased classes."""
-        if not isinstance(self.class_weight, Mapping) or old.classes is new.classes:
+        """Follow the classes that come and go, and forget the names of those that were erased."""
+        if old.classes is new.classes:
             return self
-        erased = set(old.classes.tolist()) - set(new.classes.tolist())
-        kept = {name: cost for name, cost in self.class_weight.items() if name not in erased}
-        return replace(self, class_weight=kept)
+        costs, ranks, names = self.class_weight, self.ranks, new.classes.tolist()
+        if isinstance(costs, Mapping):
+            erased = set(old.classes.tolist()) - set(names)
+            costs = {name: cost for name, cost in costs.items() if name not in erased}
+        if ranks is not None:
+            by_name = dict(zip(old.classes.tolist(), ranks, strict=True))
+            ranks = np.array([by_name.get(name, 0.0) for name in names])
+        return replace(self, class_weight=costs, ranks=ranks)
 
     def answers_for(self, pool: Pool, task: int) -> bool:
         """Say whether the task has rows, or some class is not private."""
@@ -116,9 +152,15 @@ class Classes(Target):
         return held_out.pool.columns[[guesses.truth.argmax(axis=1), shares.argmax(axis=1)]]
 
     def _held_out_shares(self, held_out: HeldOut) -> tuple[Guesses, Array, Array]:
-        guesses, chosen = _guesses(held_out)
-        scores = np.tensordot(self.odds[0], _features(*guesses[:3]), 1)
+        guesses, chosen = self._guesses(held_out)
+        scores = np.tensordot(self.odds[0], _features(*guesses[:4]), 1)
         return guesses, chosen, softmax(scores + self._log_costs(held_out.pool), axis=1)
+
+    def _guesses(self, held_out: HeldOut) -> tuple[Guesses, Array]:
+        return _guesses(held_out, self._ranks(held_out.pool))
+
+    def _ranks(self, pool: Pool) -> Array:
+        return np.zeros(len(pool.columns)) if self.ranks is None else self.ranks[pool.columns]
 
     def _private(self, pool: Pool) -> Array:
         """Mark the classes of a pool that a task is given only if its own rows have them."""
@@ -140,20 +182,34 @@ def _support(pool: Pool, shares: Array, means: Array) -> Array:
     return (means if pool.views.angular else shares)[np.arange(len(means)), shares.argmax(axis=1)]
 
 
-def _features(means: Array, counts: Array, frequencies: Array) -> Array:
-    """Return what a class's log odds are linear in, of shape (5, rows, classes).
+def _find_ranks(held_out: HeldOut) -> Array:
+    """Return the contrast of the classes that held-out means predict best.
+
+    Ratings and grades show their order in it, whatever their names. For classes that have none, the
+    calibration gives it no weight.
+    """
+    pool, ranks = held_out.pool, np.zeros(len(held_out.rows.classes))
+    agreement = (held_out.mean - pool.offset).T @ (pool.targets(held_out.rows)[:, 1:] - pool.offset)
+    ranks[pool.columns] = np.linalg.eigh(agreement + agreement.T)[1][:, -1]
+    return ranks
+
+
+def _features(means: Array, counts: Array, frequencies: Array, ranks: Array) -> Array:
+    """Return what a class's log odds are linear in, of shape (6, rows, classes).
 
     They are its posterior mean, which is nearly a probability; the logarithm of that; whether the
-    task lacks a class that it should have met; how far its count is from the expected one; and the
-    class's frequency in all tasks. A few rows expect little, and so they move a task little.
+    task lacks a class that it should have met; how far its count is from the expected one; the
+    class's frequency in all tasks; and its rank times the row's, which lets a neighbouring class's
+    rows count for it. A few rows expect little, and so they move a task little.
     """
     logs = np.log(np.logaddexp(0, (means / _SOFTNESS).clip(min=-500))) / 5
     expected = counts.sum(axis=1, keepdims=True) * frequencies
     lacking, excess = -np.expm1(-expected) * (counts == 0), np.log((1 + counts) / (1 + expected))
-    return np.array([means, logs, lacking, excess, np.log(frequencies) + 0 * means])
+    ordered = ranks * ((means - frequencies) * ranks).sum(axis=1, keepdims=True)
+    return np.array([means, logs, lacking, excess, np.log(frequencies) + 0 * means, ordered])
 
 
-def _guesses(held_out: HeldOut) -> tuple[Guesses, Array]:
+def _guesses(held_out: HeldOut, ranks: Array) -> tuple[Guesses, Array]:
     """Return a sample of held-out cases as they look without their units, and which they are."""
     pool, rows, units = held_out.pool, held_out.rows, held_out.units
     weights, truth = rows.extras["weight"], pool.targets(rows)[:, 1:]
@@ -165,8 +221,10 @@ def _guesses(held_out: HeldOut) -> tuple[Guesses, Array]:
     removed = unit_totals(truth * weights[:, None], cells)[chosen]
     counts = (pool.totals_of(rows.codes[chosen])[1] - removed) * (not held_out.by_task)
     counts[counts < 1e-9 * (1 + removed)] = 0  # rounding
-    prior = np.broadcast_to(pool.offset, counts.shape)
-    return Guesses(held_out.mean[chosen], counts, prior, truth[chosen], weights[chosen]), chosen
+    prior, ranks = (np.broadcast_to(it, counts.shape) for it in (pool.offset, ranks))
+    return Guesses(
+        held_out.mean[chosen], counts, prior, ranks, truth[chosen], weights[chosen]
+    ), chosen
 
 
 def _fit_odds(guesses: list[Guesses]) -> Array:
@@ -174,10 +232,10 @@ def _fit_odds(guesses: list[Guesses]) -> Array:
     for part in guesses:
         by_width.setdefault(part.means.shape[1], []).append(part)
     joined = (Guesses(*map(np.concatenate, zip(*it, strict=True))) for it in by_width.values())
-    tables = [(_features(*part[:3]), part.truth, part.weights) for part in joined]
+    tables = [(_features(*part[:4]), part.truth, part.weights) for part in joined]
     # Only the logarithm can rule out many classes at once, so with many it is held less.
     width = np.mean([part.means.shape[1] for part in guesses])
-    penalty = _PENALTY * [1, np.clip(3 / width, 0.2, 1) ** 3, 1, 1, 1]
+    penalty = _PENALTY * [1, np.clip(3 / width, 0.2, 1) ** 3, 1, 1, 1, 1]
 
     def objective(odds: Array) -> tuple[float, Array]:
         value, gradient = penalty @ (odds - _START) ** 2, 2 * penalty * (odds - _START)
@@ -188,7 +246,7 @@ def _fit_odds(guesses: list[Guesses]) -> Array:
         return value, gradient
 
     def best(least: float) -> OptimizeResult:
-        bounds = [(0.1, 40), (0, None), (None, 0), (least, 1), (least, 1)]
+        bounds = [(0.1, 40), (0, None), (None, 0), (least, 1), (least, 1), (0, None)]
         return minimize(objective, _START, jac=True, method="L-BFGS-B", bounds=bounds)
 
     # Where rows tell their class, one with more rows is overrated, and a negative weight mends

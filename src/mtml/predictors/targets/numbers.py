@@ -99,8 +99,10 @@ class Numbers(Target):
             widths = widths * np.sqrt(1 + (sizes > 0) / sizes.clip(min=1) ** 2)
         scores = unseen = _summarize(errors / others, weights)
         if new:
-            means, errors, _, weights = self._held_out(new)
-            unseen = _summarize(errors / np.exp(_trend_features(means) @ slopes), weights)
+            means, errors, tasks, weights = self._held_out(new)
+            # Few tasks show only roughly how the next may differ.
+            doubt = stats.t.ppf(0.95, len(np.unique(tasks)) + 1) / stats.norm.ppf(0.95)
+            unseen = _summarize(doubt * errors / np.exp(_trend_features(means) @ slopes), weights)
         return replace(self, scores=(scores, unseen), slopes=slopes, widths=widths)
 
     def pooled(self, parts: Sequence[Self]) -> Self:
