@@ -78,7 +78,7 @@ class Comparison:
         The name of the label, where it has one.
     model : str
         What was tried.
-    loss : {"log loss", "squared error"} or None
+    loss : {"log loss", "ranked probability score", "squared error"} or None
         What the verdict rests on. With None, as for votes and searches, it rests on the score.
     losses, task_losses : dict
         As `overall` and `per_task`, for the loss. A gain is the other's loss less multitask's.
@@ -89,7 +89,35 @@ class Comparison:
     predictions : pandas DataFrame or None
         The model's answer for each row while it was held out: "row" (its position), "task",
         "truth", "prediction", and its "probability" or the "low" and "high" of a 90% interval.
-        A search has none.
+        With a time column it also has the row's "time". A search has none.
+    probabilities : dict of str to pandas DataFrame
+        Each method's held-out probability of each class, in the order of `predictions`.
+    method_predictions : pandas DataFrame or None
+        For numbers, each method's held-out predictions, in the same order.
+    measures, task_measures : dict
+        By name, further figures like `losses`: "mean absolute error" and "root mean squared error"
+        in the target's units, or "classes off" for ordered classes. The second is by task first.
+    coverage : dict
+        For numbers, the share of each task's targets that lay in their 90% intervals.
+    coverage_by_size : list of (low, high, rows, share)
+        The same, for bands of the prediction.
+    classes : list
+        In their order, if they have one.
+    ordered : bool
+    event : label or None
+        The rarer of two classes.
+    rare : bool
+        Whether fewer than a fifth of the rows have it.
+    events : dict
+        How many of each task's scored rows have it.
+    time_column : str or None
+        With one, each fit saw only earlier rows, and "last value" and "last season" are rivals.
+    periods : list of (str, str)
+        The first and last date that each of those fits was scored on.
+    splitter : str or None
+        The kind of splitter that was given as `cv`.
+    total_rows, total_tasks, used_rows, used_tasks : int
+        How many came with a target, and how many of them were learned from or scored.
     subject : named tuple or None
         The model and its rows, for `to_html`. A pickled or copied result has none.
     """
@@ -111,6 +139,24 @@ class Comparison:
     better_than_guessing: list[str] | None = None
     findings: list[Finding] = field(default_factory=list)
     predictions: Any = field(default=None, compare=False)
+    probabilities: dict[str, pd.DataFrame] = field(default_factory=dict, compare=False)
+    method_predictions: Any = field(default=None, compare=False)
+    measures: dict[str, dict[str, Estimate]] = field(default_factory=dict)
+    task_measures: dict[Hashable, dict[str, dict[str, Estimate]]] = field(default_factory=dict)
+    coverage: dict[Hashable, float] = field(default_factory=dict)
+    coverage_by_size: list[tuple[float, float, int, float]] = field(default_factory=list)
+    classes: list[Any] = field(default_factory=list)
+    ordered: bool = False
+    event: Any = None
+    rare: bool = False
+    events: dict[Hashable, int] = field(default_factory=dict)
+    time_column: Hashable | None = None
+    periods: list[tuple[str, str]] = field(default_factory=list)
+    splitter: str | None = None
+    total_rows: int = 0
+    total_tasks: int = 0
+    used_rows: int = 0
+    used_tasks: int = 0
     subject: Subject | None = field(default=None, compare=False)
 
     @property
@@ -171,6 +217,9 @@ class Comparison:
         def figures(row: dict[str, Estimate]) -> dict[str, Any]:
             return {name: found._asdict() for name, found in row.items()}
 
+        def measures(rows: dict[str, dict[str, Estimate]]) -> dict[str, Any]:
+            return {name: figures(row) for name, row in rows.items()}
+
         said = ("verdict", "sharing_helps", "helped_tasks", "hurt_tasks", "headline", "answers")
         about = (
             "beats_guessing",
@@ -181,13 +230,33 @@ class Comparison:
             "outcome",
             "model",
             "loss",
+            "classes",
+            "ordered",
+            "event",
+            "rare",
+            "time_column",
+            "periods",
+            "splitter",
+            "coverage_by_size",
+            "total_rows",
+            "total_tasks",
+            "used_rows",
+            "used_tasks",
         )
         content = {name: getattr(self, name) for name in (*said, *about)} | {
             "findings": [finding._asdict() for finding in self.findings],
             "overall": figures(self.overall),
             "losses": figures(self.losses),
+            "measures": measures(self.measures),
             "tasks": [
-                {"task": task, "rows": size} | figures(scores) | {"losses": figures(losses)}
+                {"task": task, "rows": size}
+                | figures(scores)
+                | {
+                    "losses": figures(losses),
+                    "measures": measures(self.task_measures.get(task, {})),
+                    "events": self.events.get(task),
+                    "coverage": self.coverage.get(task),
+                }
                 for task, size, scores, losses in list_tasks(self)[:-1]
             ],
         }
