@@ -31,7 +31,8 @@ _LISTED = 5  # the neighbours that `kneighbors` gives by default
 _SCALING_ROWS = 20_000
 _CROSSED_ROWS = 12_000  # among more, one label sways the members too little to matter
 _ENOUGH_HELD_OUT = 400
-_SHARE_SPREAD, _LEAST_SHARE = 0.8, 0.08  # of a log share about its typical value; and to be kept
+_SHARE_SPREAD = 0.45  # of the logarithm of a share, about its typical value
+_LEAST_SHARE = 0.08
 _SEARCH_SHARE = 0.4  # of a time budget
 _LENDER_PASSES = 3  # what a lender costs in all, against its sums
 

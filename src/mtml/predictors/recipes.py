@@ -41,7 +41,7 @@ from mtml.predictors.pools import Member
 from mtml.predictors.scaling import choose_scale, ranked
 from mtml.predictors.views import Views
 
-_FIRST_STEPS, _FURTHER_STEPS, _BOOSTING_STEPS = 14, 10, 30
+_FIRST_STEPS, _FURTHER_STEPS, _BOOSTING_STEPS = 14, 10, 60
 # Typical weights. A trend that the distance explained would stop at the last training date.
 _FLAG_WEIGHT, _CYCLE_WEIGHT, _DAY_WEIGHT = 0.3, 0.1, 1e-4
 _RAMPED, _RAMPS = 12, 12  # numbers, and ramps for each

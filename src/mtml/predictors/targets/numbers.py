@@ -22,7 +22,7 @@ from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
 _KEPT_SCORES = 2001
 _NODES = (np.arange(64) + 0.5) / 64  # the quantiles whose mean is the expected value
 _PRIOR_ROWS = 5  # that an added task's width starts with
-_SLOPE_PENALTY = 8.0
+_SLOPE_PENALTY, _TILT_SPREAD = 8.0, 0.15
 _AT_A_BOUND = 0.02  # of the rows, which must have the least or the greatest target
 _SKEWED = "The target is skewed, so it is modelled by its {}. Answers are in its own units."
 _POWERS = {
@@ -36,7 +36,7 @@ _MODES = {
 }
 
 
-@stored("NumberTarget", "usual_size scale bounds scores slopes widths robust")
+@stored("NumberTarget", "usual_size scale bounds scores slopes widths tilt robust")
 @dataclass(frozen=True, eq=False)
 class Numbers(Target):
     """A number as a target.
@@ -52,6 +52,8 @@ class Numbers(Target):
         Of the logarithm of a deviation's factor, in `_trend_features`.
     widths : ndarray
         Each task's further factor, and last an unseen task's.
+    tilt : ndarray
+        Of the logarithm of a factor on the expected value, in `_level_features`.
     robust : bool
         Whether slips are doubted.
     """
@@ -61,6 +63,7 @@ class Numbers(Target):
     scores: tuple[Array, ...] = ()
     slopes: Array = field(default_factory=lambda: np.zeros(2))
     widths: Array = field(default_factory=lambda: np.ones(1))
+    tilt: Array = field(default_factory=lambda: np.zeros(2))
     robust: bool = True
 
     def observe(self, rows: Rows, columns: Array) -> Array:
@@ -71,7 +74,8 @@ class Numbers(Target):
         """Return each query's expected target."""
         if self.scale.power == 1 and np.isinf(self.bounds).all():
             return self.scale.back(batch.mean, batch.queries.tasks)[:, 0]
-        return self._spread(batch, self._nodes).mean(axis=1)
+        means = self._spread(batch, self._nodes).mean(axis=1)
+        return (means * np.exp(_level_features(batch.mean[:, 0]) @ self.tilt)).clip(*self.bounds)
 
     def quantiles(self, batch: Batch, levels: Array) -> Array:
         """Return the values that each query's target stays under with these probabilities."""
@@ -103,7 +107,8 @@ class Numbers(Target):
             # Few tasks show only roughly how the next may differ.
             doubt = stats.t.ppf(0.95, len(np.unique(tasks)) + 1) / stats.norm.ppf(0.95)
             unseen = _summarize(doubt * errors / np.exp(_trend_features(means) @ slopes), weights)
-        return replace(self, scores=(scores, unseen), slopes=slopes, widths=widths)
+        target = replace(self, scores=(scores, unseen), slopes=slopes, widths=widths)
+        return target if self.scale.power == 1 else replace(target, tilt=target._fit_tilt(known))
 
     def pooled(self, parts: Sequence[Self]) -> Self:
         """Merge the shards' scores. Each knows the widths of its own tasks."""
@@ -153,6 +158,32 @@ class Numbers(Target):
         widths[task] = (sizes.sum() / usual + _PRIOR_ROWS) / (len(sizes) + _PRIOR_ROWS)
         return replace(self, widths=widths)
 
+    def _fit_tilt(self, known: Sequence[HeldOut]) -> Array:
+        """Return what makes held-out totals come out right, in small values as in large ones.
+
+        One shape of errors does not suit all rows, and a curved scale turns that into a bias.
+        """
+        means = np.concatenate([it.mean for it in known])
+        variances = np.concatenate([it.variance for it in known])
+        y, tasks = (
+            np.concatenate([getattr(it.rows, name) for it in known]) for name in ("y", "codes")
+        )
+        factors = np.exp(_trend_features(means[:, 0]) @ self.slopes) * self.widths[tasks]
+        z = means + (np.sqrt(variances) * factors)[:, None] * self._nodes[0]
+        expected = self.scale.back(z, tasks).clip(min=0).mean(axis=1) + 1e-300
+        sizes = (np.bincount(tasks, expected) / np.bincount(tasks).clip(min=1))[tasks]
+        y, expected, A, tilt = (
+            y / sizes,
+            expected / sizes,
+            _level_features(means[:, 0]),
+            np.zeros(2),
+        )
+        penalty = np.eye(2) * np.mean(np.square(y - expected)) / _TILT_SPREAD**2 + 1e-9 * np.eye(2)
+        for _ in range(5):  # a Poisson regression, whose score is the error in the totals
+            fitted = expected * np.exp(A @ tilt)
+            tilt += np.linalg.solve(A.T * fitted @ A + penalty, A.T @ (y - fitted) - penalty @ tilt)
+        return tilt
+
     @lazy
     def _nodes(self) -> Array:
         known, new = (_quantiles(scores, _NODES) for scores in self.scores)
@@ -195,6 +226,10 @@ def _trend_features(means: Array) -> Array:
     """Return what the logarithm of a deviation's factor is linear in."""
     bounded = 2 * np.tanh(means / 2)
     return np.c_[bounded, bounded**2 - 0.5]
+
+
+def _level_features(means: Array) -> Array:
+    return np.c_[np.ones(len(means)), _trend_features(means)[:, 0]]
 
 
 def _fit_slopes(features: Array, sizes: Array) -> Array:
