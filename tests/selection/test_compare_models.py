@@ -12,6 +12,7 @@ from mtml.constraints.problem import Problem
 from mtml.constraints.targets import Classes
 from mtml.datasets import make_tasks
 from mtml.selection.intervals import summarize
+from mtml.selection.scorers import Judged
 
 LDA = mtml.MultitaskLDA()
 
@@ -167,7 +168,7 @@ def test_intervals_of_skewed_gains_miss_about_equally_on_each_side(rng):
     for _ in range(400):
         losses = {"multitask": np.ones(60), "guessing": np.ones(60)}
         losses["separate"] = 1 + rng.exponential(size=60)  # so the true gain is 1
-        found = summarize(losses, losses, problem, "accuracy", cv=1000, notes=[])
+        found = summarize(Judged(losses, losses), problem, "accuracy", cv=1000, notes=[])
         ends.append(found.losses["gain over separate"][1:])
     low, high = np.array(ends).T
     assert 0.01 < (low > 1).mean() < 0.045

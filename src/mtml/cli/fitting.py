@@ -12,7 +12,7 @@ import typer
 
 import mtml
 from mtml.cli import flags
-from mtml.cli.terminal import check_outputs, say, show, wants_progress
+from mtml.cli.terminal import check_outputs, say, show
 
 if TYPE_CHECKING:
     from mtml.cli.training_rows import TrainingRows
@@ -98,16 +98,32 @@ def compare(
         bool, typer.Option("--examples", help="In the report, explain a few rows, with their ids.")
     ] = False,
     target: flags.LabelKind = None,
+    time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Learn from the past and score what follows, by this column of dates or numbers. "
+            "By default, by a date that says when rows happened.",
+        ),
+    ] = None,
+    no_time: Annotated[
+        bool, typer.Option("--no-time", help="Hold out rows at random, even if they have dates.")
+    ] = False,
     scoring: Annotated[
-        str, typer.Option(help="accuracy, balanced_accuracy, roc_auc, recall@K or map@r.")
-    ] = "accuracy",
+        str,
+        typer.Option(
+            help="accuracy, balanced_accuracy, roc_auc, recall@K or map@r. "
+            "auto is roc_auc for a rare outcome, and otherwise accuracy."
+        ),
+    ] = "auto",
     neighbors: Annotated[
         int | None,
         typer.Option("--neighbors", "-k", min=1, help="Compare metrics, by so many neighbours."),
     ] = None,
     folds: Annotated[
-        int, typer.Option(min=2, max=flags.MOST_FOLDS, help="The folds of the cross-validation.")
-    ] = 5,
+        int | None,
+        typer.Option(min=2, max=flags.MOST_FOLDS, help="By default 5, or 3 periods in time."),
+    ] = None,
     max_rows: Annotated[
         int | None,
         typer.Option(min=1, help="Sample a larger table. By default 2,500; for metrics, 10,000."),
@@ -135,6 +151,8 @@ def compare(
     check_outputs([output, report], data)
     if not columns.labels:
         raise ValueError("compare needs --label, the column to predict.")
+    if time and no_time:
+        raise ValueError("--time and --no-time contradict each other.")
     automatic = not (method or neighbors or "@" in scoring)
     encoding, options = parse_settings(reading.settings, n_neighbors=neighbors)
     rows = read_training_rows(data, columns, reading, encoding, _choose_target(target, automatic))
@@ -157,6 +175,7 @@ def compare(
         rows.features,
         rows.y,
         tasks=rows.tasks,
+        time_column=None if no_time else time or "auto",
         groups=rows.groups,
         ids=rows.ids,
         model=model.set_params(task_column=None),
@@ -166,7 +185,7 @@ def compare(
         time_budget=time_budget,
         n_jobs=jobs,
         random_state=seed,
-        verbose=wants_progress(),
+        verbose=True,
     )
     show(str(result), json.loads(result.to_json()), as_json, output)
     if report is not None:

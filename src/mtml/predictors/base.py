@@ -40,7 +40,7 @@ from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors import metric, sharded
 from mtml.predictors.explain import column_importances, describe_clocks, explain
-from mtml.predictors.fitting import arrange, fit_model
+from mtml.predictors.fitting import Effort, arrange, fit_model
 from mtml.predictors.model import Model
 from mtml.predictors.pools import HeldOut
 from mtml.predictors.repeats import find_subjects, join_units
@@ -70,6 +70,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
     }
 
     _checks = True  # whether to check the data, and warn
+    _effort = Effort()
 
     task_column: str | int | None = None
     columns: Mapping[Hashable, Any] | None = None
@@ -404,7 +405,9 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         target = self._make_target(rows, min(float(usual), _USUAL_SIZE))
         learner = metric.prepare(self.metric, len(rows.tasks), self.random_state, self.n_jobs)
         with thread_budget(self.n_jobs), progress("Fitting", 2, self.verbose) as tick:
-            learned, held_out = fit_model(rows, originals, layout, target, shares, learner, tick)
+            learned, held_out = fit_model(
+                rows, originals, layout, target, shares, learner, tick, self._effort
+            )
         encoded = self.encoder_.get_feature_names_out().tolist() if self._columns else None
         self.metric_ = metric.expose(learned, learner, encoded)
         self.metric_.set_params(handle_unknown=self.handle_unknown)
@@ -586,8 +589,8 @@ def _on_index(search: Callable[..., Any], model: Model, queries: Queries) -> Any
     return search(model.index, queries.X, queries.tasks)
 
 
-def unchecked(model: AutoPredictor) -> Any:
+def unchecked(model: AutoPredictor, effort: Effort = AutoPredictor._effort) -> Any:
     """Return an unfitted copy that neither checks its data nor warns: one for a fold."""
     copy = clone(model)
-    copy._checks = False
+    copy._checks, copy._effort = False, effort
     return copy

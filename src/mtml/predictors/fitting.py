@@ -37,6 +37,13 @@ _SEARCH_SHARE = 0.4  # of a time budget
 _LENDER_PASSES = 3  # what a lender costs in all, against its sums
 
 
+class Effort(NamedTuple):
+    """The short cuts that a rival in a comparison may take."""
+
+    quick: bool = False  # members keep their typical shares, and are not learned again on halves
+    alone: bool = False  # no task's labels weigh another's columns
+
+
 class Fitted(NamedTuple):
     """A calibrated model with the metric to show, and each pool's held-out cases."""
 
@@ -95,6 +102,7 @@ def fit_model(
     shares: bool,
     learner: Learner | None,
     tick: Callable[[], None],
+    effort: Effort,
 ) -> Fitted:
     """Fit a model to what `arrange` gave. `layout` has each feature's column and kind."""
     sample, n_tasks = rows.take(thinned(originals, _SCALING_ROWS)), len(rows.tasks)
@@ -103,13 +111,17 @@ def fit_model(
     index = NeighborIndex(rows, counts, borrows, labels_agree=shares, isolated=not shares)
     blank = Model(index, views, [], np.ones((1, len(views.variances))), target)
     with until(deadline(), _SEARCH_SHARE):
-        blank, pilot = prepare_target(blank, originals)
+        blank, pilot = prepare_target(blank, originals, effort.alone)
         originals = originals[~blank.rows.extras["doubted"][originals]]
-        learned = learn_members(blank, originals, learner, pilot)
+        learned = learn_members(blank, originals, learner, pilot, effort.alone)
     model = _within_time(learned.model.laid_out(blank.cases))
     tick()
-    scores = _cross_fit(model, originals, learner) if len(originals) <= _CROSSED_ROWS else []
-    model, scores = _weigh_members(model, scores or hold_out(model))
+    if effort.quick:  # the first member learns least from any one label, so it flatters least
+        first = [model.members[0]._replace(mean_share=1.0)]
+        scores = hold_out(replace(model, members=first, dtype=np.float32))
+    else:
+        scores = _cross_fit(model, originals, learner) if len(originals) <= _CROSSED_ROWS else []
+        model, scores = _weigh_members(model, scores or hold_out(model))
     tick()
     model = calibrate(model, scores)
     return Fitted(learned._replace(model=model), [known for known, *_ in scores])

@@ -68,6 +68,7 @@ class Lesson(NamedTuple):
     blocks: list[Block]
     weighs: bool  # whether columns may have different weights
     further: list[str] | None
+    alone: bool = False  # whether each task weighs the columns by its own labels only
 
     def learn(
         self, metrics: tuple[Metric, Metric], order: float, steps: int, start: Kernel | None = None
@@ -86,20 +87,24 @@ class Lesson(NamedTuple):
         return make(find_useful(kernel, without, self.blocks)).starting_from(kernel)
 
 
-def prepare_target(model: Model, known: Array) -> tuple[Model, Kernel | None]:
+def prepare_target(model: Model, known: Array, alone: bool = False) -> tuple[Model, Kernel | None]:
     """Settle how the targets are observed. For a number, also return the pilot that judged it."""
     if model.rows.classes is not None:
         return model, None
     if model.views.angular:
         pilot = make_kernel(model, (Metric("detailed"),) * 2, inf, typical=_ON_A_SPHERE)
         return choose_scale(model, known, pilot), None
-    lesson = Lesson(model, evidence_blocks(ranked(model), known), True, None)
+    lesson = Lesson(model, evidence_blocks(ranked(model), known), True, None, alone)
     pilot = lesson.learn(_weighted(lesson, "plain", 1.0), 1.5, _FURTHER_STEPS)
     return choose_scale(model, known, pilot), pilot
 
 
 def learn_members(
-    model: Model, known: Array, learner: Learner | None, pilot: Kernel | None = None
+    model: Model,
+    known: Array,
+    learner: Learner | None,
+    pilot: Kernel | None = None,
+    alone: bool = False,
 ) -> Learned:
     """Learn members from the labels of the `known` cases. A learner that is given gets fitted."""
     views, weighs = model.views, learner is None or capabilities(learner).learns
@@ -107,17 +112,17 @@ def learn_members(
         return _learn_angular(model, known, learner)
     settled = model.members[0].kernel if model.members else pilot
     further = None if settled is None else views.further_in(settled)
-    lesson = Lesson(model, evidence_blocks(model, known), weighs, further)
+    lesson = Lesson(model, evidence_blocks(model, known), weighs, further, alone)
     if model.rows.classes is None:
         steps = _FIRST_STEPS + (_FURTHER_STEPS if pilot is None else 0)
         first = lesson.learn(_weighted(lesson, "plain", 1.0), 1.5, steps, pilot if weighs else None)
         weights = _weights_of(first, views)
         lesson = lesson._replace(further=views.clocks_in(first))
         start = first._replace(values={k: v for k, v in first.values.items() if "col" not in k})
-        metric = _weighted(lesson, "detailed", 0.4, weights[SHARED] ** 0.25)[0]
+        metric = _weighted(lesson, "detailed", 0.4, weights[SHARED] ** 0.25)[alone]
         rough = lesson.learn((metric, metric), 0.5, _FURTHER_STEPS, start)
         shares = [(first, 2.0), (rough, 3.0)]
-        if len(views.detailed) and weighs:
+        if len(views.detailed) and weighs and not alone:
             metric = _ramps(views, weights[SHARED] ** 0.5)
             shares.append((lesson.learn((metric, metric), 1.5, _FURTHER_STEPS, start), 1.5))
         damping = 0.7
@@ -129,7 +134,7 @@ def learn_members(
     relevance = _with_further(weights, first, views)
     searched = np.where(views.plain_kinds == SKETCH, relevance, weights)
     (rows, Z), damped = _sample(model, known), searched[SHARED] ** damping
-    directions = _find_directions(model, learner, rows, Z, np.sqrt(damped))
+    directions = None if alone else _find_directions(model, learner, rows, Z, np.sqrt(damped))
     shown = MetricForm.from_diagonals(relevance)
     if directions is not None and weighs:
         # Each task's rows keep the size that the first kernel was fitted to.
@@ -173,8 +178,9 @@ def _weighted(
         entries = np.append(entries, np.tile(entries[views.detailed], len(sizes) - 2))
         kinds = np.pad(kinds, (0, len(entries) - len(kinds)))
         factors.append((Parameter("waves", sizes, 1.0, len(sizes)), waves))
-    factors.append((Parameter("columns", typical, spread, len(typical)), entries))
-    factors.append((Parameter("task columns", 1.0, 0.6 * spread, len(typical), True), entries))
+    shared, own = (0, spread) if lesson.alone else (spread, 0.6 * spread)
+    factors.append((Parameter("columns", typical, shared, len(typical)), entries))
+    factors.append((Parameter("task columns", 1.0, own, len(typical), True), entries))
     # A text has terms of its own, on its exact TF-IDF.
     kept = np.flatnonzero(kinds != SKETCH) if SKETCH in kinds else None
     used = tuple((it, which if kept is None else which[kept]) for it, which in factors)

@@ -1,18 +1,24 @@
-"""What a model has to beat: guessing, a linear model, and an ensemble of trees.
+"""What a model has to beat: guessing, a linear model, an ensemble of trees, and naive forecasts.
 
 Each tries a few settings, and returns predictions of shape (rows, settings, targets' columns).
 """
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
-from mtml.compute.arrays import Array
+from mtml.compute.arrays import Array, rows_by_code
+from mtml.selection.clock import YEAR
 from mtml.selection.study import Split, Study
 
 _PRIOR_ROWS = (0.5, 3, 20, 1e9)  # how many rows the other tasks' average counts for
 _PENALTIES = (1.0, 10.0, 100.0)
 _TREES, _CLIP = 100, 5
+_TRUST = (0.2, 0.5, 0.8)  # in an earlier class, against the task's usual ones
+_SAME_SEASON = 46  # days
 
 
 def guess(study: Study, split: Split) -> Array:
@@ -68,6 +74,41 @@ def predict_by_trees(study: Study, split: Split) -> Array:
     return (centre + scale * total / _TREES)[:, None]
 
 
+def repeat_the_past(study: Study, split: Split, *, by_season: bool) -> Array:
+    """Predict a task's targets at its last date, or at its latest date in the same season."""
+    assert study.history is not None
+    clock, tasks, y, groups = study.history
+    asked = study.problem.rows[split.asked]
+    past = clock.times < clock.times[asked].min()
+    if groups is not None:
+        past &= ~np.isin(groups, groups[asked])
+    found = np.zeros((len(asked), study.targets.shape[1]))
+    for task, places in rows_by_code(tasks[asked]):
+        own = np.flatnonzero(past & (tasks == task))
+        means = pd.DataFrame(study.as_targets(y[own])).groupby(clock.times[own]).mean()
+        dates, chosen = means.index, np.full(len(places), -1)
+        if by_season:  # where there is no such date, -1 leaves the last one
+            times = clock.times[asked[places]]
+            years = np.ceil((times - dates[-1] - 2) / YEAR).clip(min=1)  # 2 days for leap years
+            chosen = dates.get_indexer(times - years * YEAR, "nearest", tolerance=_SAME_SEASON)
+        found[places] = means.to_numpy()[chosen]
+    if not study.has_classes:
+        return found[:, None]
+    usual = guess(study, split)[:, 1]
+    return np.stack([trust * found + (1 - trust) * usual for trust in _TRUST], axis=1)
+
+
+def list_naive(study: Study) -> list[str]:
+    """Name the naive forecasts that the dates allow."""
+    if study.history is None:
+        return []
+    clock = study.history.clock
+    times = clock.times[study.problem.rows]
+    span = times[study.splits[-1].asked].min() - np.nanmin(times)
+    has_seasons = clock.is_date and np.diff(np.unique(times[~np.isnan(times)])).min() < YEAR - 2
+    return list(NAIVE)[: 2 if has_seasons and span >= YEAR - 2 else 1]
+
+
 def _with_task_columns(study: Study, split: Split) -> list[Array]:
     """Return the features of the known rows, and of those asked, with a column for each task."""
     problem = study.problem
@@ -79,3 +120,7 @@ def _with_task_columns(study: Study, split: Split) -> list[Array]:
 
 
 ORDINARY = {"guessing": guess, "linear": predict_linearly, "trees": predict_by_trees}
+NAIVE = {
+    "last value": partial(repeat_the_past, by_season=False),
+    "last season": partial(repeat_the_past, by_season=True),
+}

@@ -1,7 +1,7 @@
 """Is the model any good, and did sharing help? Nested cross-validation, and checks of the data."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ from sklearn.base import clone, is_classifier, is_regressor
 
 from mtml.columns.checks.table import check_predictions
 from mtml.columns.targets import is_measurement
-from mtml.compute.arrays import Array, Table, ranks_of, spans
-from mtml.constraints.checks import read_task_weights, require_information
-from mtml.constraints.problem import Problem
+from mtml.compute.arrays import Array, Table, spans
+from mtml.constraints.checks import read_task_weights
 from mtml.core.estimator import last_step, option
 from mtml.core.fit import report
-from mtml.core.inputs import count_rows, take_rows
+from mtml.core.inputs import count_rows, split_task_column
 from mtml.core.options import (
     COUNT,
     NONE,
@@ -38,15 +37,16 @@ from mtml.predictors.classifier import AutoClassifier
 from mtml.predictors.regressor import AutoRegressor
 from mtml.report.comparison import Comparison
 from mtml.selection import scorers
+from mtml.selection.classes import find_event
 from mtml.selection.intervals import summarize
+from mtml.selection.planning import Parts, plan_study
 from mtml.selection.reading import Reading, read_labelled_rows
-from mtml.selection.study import Study, plan
+from mtml.selection.splitting import TaskStratifiedKFold
+from mtml.selection.study import Study
 from mtml.selection.trials import run_trials
 
 _OF_CLASSES, _RETRIEVAL = ("accuracy", "balanced_accuracy", "roc_auc"), ("recall@k", "map@r")
-_SCORES = (*_OF_CLASSES, *_RETRIEVAL, "r2")
-_MODEL_ROWS, _METRIC_ROWS = 2500, 10_000
-_SETTLED = 20  # rows of one class, from which a task is taken to have no other
+_SCORES = ("auto", *_OF_CLASSES, *_RETRIEVAL, "r2")
 
 
 def compare(
@@ -55,13 +55,14 @@ def compare(
     *,
     tasks: Any = None,
     task_column: str | int | None = None,
+    time_column: Hashable = "auto",
     groups: Any = None,
     ids: Any = None,
     model: Any = None,
     learner: Learner | None = None,
-    scoring: str = "accuracy",
+    scoring: str = "auto",
     n_neighbors: int | None = None,
-    cv: int = 5,
+    cv: Any = None,
     max_rows: int | str | None = "auto",
     time_budget: float | None = None,
     n_jobs: int | None = None,
@@ -85,6 +86,10 @@ def compare(
     tasks : array-like of shape (n_rows,), optional
     task_column : str or int, optional
         The column of X that holds the task, in place of `tasks`.
+    time_column : str, None or "auto", default="auto"
+        A column of dates or numbers. Each fit then learns from the past and is scored on what
+        follows, and the last value and the same season last year join the rivals. "auto" takes the
+        first date that says when rows happened, which a date of birth does not. None turns it off.
     groups : array-like of shape (n_rows,), optional
         Rows with the same value stay in one fold, and count as one in the intervals. So do copies
         of a row, and a task's rows with the same id.
@@ -95,14 +100,17 @@ def compare(
         `MultitaskNearestNeighbors`, with its options. By default, the automatic one that suits y.
     learner : multitask learner, optional
         The metric to judge; `AutoMetric()` if neighbours are asked for and none is given.
-    scoring : {"accuracy", "balanced_accuracy", "roc_auc", "recall@k", "map@r", "r2"}, \
-            default="accuracy"
-        Numbers are always scored by "r2". "recall@k" is how often a row's class is among its
+    scoring : {"auto", "accuracy", "balanced_accuracy", "roc_auc", "recall@k", "map@r", "r2"}
+        "auto" is "roc_auc" if one of two classes has under a fifth of the rows, and otherwise
+        "accuracy". Numbers are always scored by "r2".
+        "recall@k" is how often a row's class is among its
         `n_neighbors` nearest; "recall@10" sets that number too. "map@r" is the mean average
         precision over the R nearest, where R is the size of the row's class.
     n_neighbors : int, optional
         The neighbours that vote; by default 3.
-    cv : int, default=5
+    cv : int, splitter or iterable of (train, test), optional
+        By default 5 random folds, or 3 periods in time. A scikit-learn splitter takes the place of
+        both. A row that several of its splits test is scored by the first.
     max_rows : int, None or "auto", default="auto"
         Larger data is sampled, with small tasks kept whole, and the result says so. "auto" is
         2,500 rows for an automatic model, and 10,000 for neighbours.
@@ -112,7 +120,7 @@ def compare(
         The fits to run at once; -1 uses all cores.
     random_state : int, RandomState or Generator, optional
     verbose : bool, default=False
-        Show a progress bar on standard error.
+        Show progress on standard error.
 
     Returns
     -------
@@ -120,6 +128,8 @@ def compare(
         Print it, or call its `to_html`, `to_frame` or `to_json`.
     """
     scoring = str(scoring).lower()
+    is_stated = scoring != "auto"
+    scoring = scoring if is_stated else "accuracy"
     if found := re.fullmatch(r"recall@([1-9]\d*)", scoring):
         scoring, cutoff = "recall@k", int(found[1])
     else:
@@ -137,47 +147,63 @@ def compare(
     model = _check_model(model, scoring, time_budget)
     scoring = "r2" if is_regressor(model) else scoring.replace("@k", f"@{cutoff}")
 
-    rows = read_labelled_rows(model, X, y, tasks, task_column, groups, ids)
-    study, notes = _plan_study(rows, cv, max_rows, make_generator(random_state))
+    splitter = cv if _is_splitter(cv) else None
+    if splitter is not None:
+        if time_column not in ("auto", None, False):
+            raise ValueError("Got both a splitter as cv and time_column; give only one.")
+        column = model.task_column if task_column is None else task_column
+        cv = _list_splits(splitter, X, y, tasks, column, groups)
+    if time_column == "auto" and (splitter is not None or "@" in scoring):
+        time_column = None
+    rows = read_labelled_rows(model, X, y, tasks, task_column, groups, ids, time_column)
+    study, notes = plan_study(rows, cv, max_rows, make_generator(random_state))
+    about = _describe(rows, study)
+    if about.get("rare") and not is_stated:
+        scoring = "roc_auc"
     model = _prepare(rows.model, rows.problem.names, study.seed)
     scorer = _choose_scorer(model, study, scoring)
     answers, warned = run_trials(model, scorer, time_budget, n_jobs, verbose)
     report(warned)
 
-    predictions, findings = scorer.tabulate(answers["multitask"]), rows.findings
-    if predictions is not None and study.has_classes:
+    tables, findings = scorer.tabulate(answers), rows.findings
+    # A risk or a rating is of use even if some class never comes first.
+    picks_one = len(study.classes) > 2 and not study.ordered and scoring != "roc_auc"
+    if picks_one and (predictions := tables.get("predictions")) is not None:
         findings += check_predictions(
             predictions.truth.to_numpy(), predictions.prediction.to_numpy()
         )
     notes += [diagnostic.message for diagnostic in warned] + rows.notes
     if study.apart and not study.has_classes:
-        notes.append("Errors are in standard deviations of each task's target.")
+        notes.append("The squared error is in variances of each task's target.")
     if time_budget is not None:  # for the report's one fit
         set_everywhere(model, "time_budget", time_budget / 10)
     name = getattr(y, "name", None)
     return summarize(
-        *scorer.judge(answers),
-        study.problem,
+        scorer.judge(answers),
+        study.scored.problem,
         scoring,
-        cv,
+        len(study.splits),
         model=_name_model(model, scoring),
         loss=scorer.loss,
         outcome=None if name in (None, "") else str(name),
         notes=notes + [finding.message for finding in findings],
         table_notes=rows.table_notes,
         findings=findings,
-        predictions=predictions,
+        splitter=None if splitter is None else type(splitter).__name__,
         subject=rows.as_subject(model),
+        **tables,
+        **about,
     )
 
 
 def _check_options(
-    scoring: str, n_neighbors: int | None, cv: int, time_budget: float | None, n_jobs: int | None
+    scoring: str, n_neighbors: int | None, cv: Any, time_budget: float | None, n_jobs: int | None
 ) -> None:
     if scoring not in _SCORES:
         raise ValueError(f"scoring must be one of {quote(_SCORES)}; got {scoring!r}.")
-    RULES["cv"].check("cv", cv)
-    refuse_endless("cv", cv)
+    if cv is not None and not _is_splitter(cv):
+        RULES["cv"].check("cv", cv)
+        refuse_endless("cv", cv)
     refuse_endless("n_jobs", n_jobs)
     (NONE | COUNT).check("n_neighbors", n_neighbors)
     (NONE | POSITIVE).check("time_budget", time_budget)
@@ -226,44 +252,44 @@ def _check_model(model: Any, scoring: str, time_budget: float | None) -> Any:
     return clone(model)
 
 
-def _plan_study(
-    rows: Reading, cv: int, max_rows: Any, rng: np.random.Generator
-) -> tuple[Study, list[str]]:
-    """Return the rows to score in their folds, and notes on those that are left out."""
-    model, problem = rows.model, rows.problem
-    if isinstance(model, AutoPredictor):
-        shares = bool(model.shared_labels and model.borrow_neighbors)
-        usable, usual_rows = _find_scorable(problem, rows.y, shares), _MODEL_ROWS
-    else:
-        shares, usable, usual_rows = False, require_information(problem), _METRIC_ROWS
-    problem, folds, notes = plan(
-        problem, usable, cv, usual_rows if max_rows == "auto" else max_rows, rng
-    )
-    kept, y, classes = problem.rows, rows.y[problem.rows], rows.classes
-    if len(classes):
-        y, classes = ranks_of(y), classes[np.unique(y)]
-    study = Study(
-        problem=problem,
-        folds=folds,
-        positions=rows.positions[kept],
-        X=take_rows(rows.X, kept),
-        y=y,
-        classes=classes,
-        groups=None if rows.groups is None else rows.groups[kept],
-        shares_labels=shares,
-        seed=int(rng.integers(2**31)),  # drawn after the deal, so that all models share folds
-    )
-    return study, notes
+def _is_splitter(cv: Any) -> bool:
+    return not isinstance(cv, str) and (hasattr(cv, "split") or np.iterable(cv))
 
 
-def _find_scorable(problem: Problem, y: Array, shares_labels: bool) -> Array:
-    """Mark the tasks whose targets vary, or are so few that they may agree by chance."""
-    varied = np.array([np.ptp(y[problem.rows[rows]]) > 0 for rows in spans(problem.bounds)])
-    if not varied.any():
-        raise ValueError("There is nothing to learn from: in each task, all targets are the same.")
-    if y.dtype.kind != "f" and len(np.unique(y)) == len(y):
-        raise ValueError("There is nothing to learn from: no label occurs twice.")
-    return varied | (shares_labels & (np.diff(problem.bounds) < _SETTLED))
+def _list_splits(cv: Any, X: Table, y: Any, tasks: Any, column: Any, groups: Any) -> Parts:
+    """Return the positions that a splitter trains and tests on, in the table as it was given."""
+    if isinstance(cv, TaskStratifiedKFold) and cv.task_column is None:
+        tasks = tasks if column is None else split_task_column(X, column)[1]
+        cv = cv.split(X, y, groups, tasks=tasks)
+    elif hasattr(cv, "split"):
+        cv = cv.split(X, y, groups)
+    places = np.arange(count_rows(X))
+    return [(places[train], places[test]) for train, test in cv]
+
+
+def _describe(rows: Reading, study: Study) -> dict[str, Any]:
+    """Return the fields of a `Comparison` that say what was scored."""
+    used = np.unique(np.concatenate([np.append(it.known, it.asked) for it in study.splits]))
+    about = {
+        "total_rows": len(rows.y),
+        "total_tasks": rows.problem.n_tasks,
+        "used_rows": len(used),
+        "used_tasks": len(np.unique(study.problem.tasks[used])),
+        "classes": study.classes.tolist(),
+        "ordered": study.ordered,
+    }
+    event, rare = find_event(study.y) if study.has_classes else (None, False)
+    if event is not None:
+        _, problem, y = study.scored
+        counts = [int(np.sum(y[own] == event)) for own in spans(problem.bounds)]
+        events = dict(zip(problem.names.tolist(), counts, strict=True))
+        about |= {"event": study.classes.tolist()[event], "rare": rare, "events": events}
+    if study.history is not None:
+        clock = study.history.clock
+        times = [clock.times[study.problem.rows[split.asked]] for split in study.splits]
+        periods = [(clock.write(it.min()), clock.write(it.max())) for it in times]
+        about |= {"time_column": clock.column, "periods": periods}
+    return about
 
 
 def _prepare(model: Any, tasks: Array, seed: int) -> Any:

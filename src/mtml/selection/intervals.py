@@ -9,17 +9,17 @@ from mtml.compute.arrays import Array, ranks_of, spans
 from mtml.constraints.problem import Problem
 from mtml.report.comparison import Comparison
 from mtml.report.scores import Estimate
+from mtml.selection.scorers import RMSE, Judged
 from mtml.selection.scoring import class_balance
 from mtml.selection.study import task_shares, units_of
 
 _RISK = 0.05
 _SURPRISE = 0.01  # the risk of finding skill where the main test found none
-_RIVALS = ("separate", "pooled", "Euclidean", "linear", "trees")
+_RIVALS = ("separate", "pooled", "Euclidean", "linear", "trees", "last value", "last season")
 
 
 def summarize(
-    scores: dict[str, Array],
-    losses: dict[str, Array] | None,
+    judged: Judged,
     problem: Problem,
     scoring: str,
     cv: int,
@@ -30,7 +30,8 @@ def summarize(
     Decisions rest on the losses where there are any. Folds share training rows, so their errors
     are correlated, and variances are inflated: for metrics, as Nadeau and Bengio propose.
     """
-    inflation = cv / (cv - 1) + (losses is None)
+    scores, losses, measures = judged
+    inflation = max(cv, 2) / max(cv - 1, 1) + (losses is None)
     by_score = _Estimator(problem, scores, scoring, inflation)
     by_loss = None if losses is None else _Estimator(problem, losses, "loss", inflation)
     judge, names, everyone = by_loss or by_score, problem.names.tolist(), range(problem.n_tasks)
@@ -49,6 +50,13 @@ def summarize(
     if by_loss is not None:
         fields["losses"] = by_loss.figures(everyone)
         fields["task_losses"] = {name: by_loss.figures([i]) for i, name in enumerate(names)}
+    fields["measures"], fields["task_measures"] = {}, {name: {} for name in names if measures}
+    for measure, values in measures.items():
+        kind = _RootEstimator if measure == RMSE else _Estimator
+        by_measure = kind(problem, values, "loss", inflation)
+        fields["measures"][measure] = by_measure.figures(everyone)
+        for task, name in enumerate(names):
+            fields["task_measures"][name][measure] = by_measure.figures([task])
     return Comparison(
         scoring=scoring,
         cv=cv,
@@ -75,6 +83,10 @@ class _Estimator:
         self.n_units = [len(np.unique(self.units[rows])) for rows in self.tasks]
         # In an AUC each row stands on both sides of the comparisons, which doubles its influence.
         self.inflation = inflation * (4 if kind == "roc_auc" else 1)
+        # In a gain, two methods share the luck of the training rows. A level has it in full.
+        self.widening = np.sqrt(1 + 1 / inflation)
+        if kind == "roc_auc":  # a task with one class has none
+            self.shares = self.shares * [np.ptp(classes[rows]) > 0 for rows in self.tasks]
 
     def figures(self, tasks: Any) -> dict[str, Estimate]:
         found = {name: self._level(values, tasks) for name, values in self.values.items()}
@@ -92,7 +104,7 @@ class _Estimator:
 
     def _level(self, values: Array, tasks: Any) -> Estimate:
         value, error, t, _ = self._mean(values, tasks, _RISK)
-        reach = t * error
+        reach = t * error * self.widening
         if self.kind not in ("loss", "r2"):
             return Estimate(value, max(value - reach, 0.0), min(value + reach, 1.0))
         # Losses are skewed, and their mean is nearer to normal on a log scale.
@@ -104,6 +116,8 @@ class _Estimator:
 
     def _mean(self, values: Array, tasks: Any, risk: float) -> tuple[float, float, float, float]:
         """Return a weighted mean over a run of tasks, its standard error, t, and its skewness."""
+        if not self.shares[tasks].any():
+            return float(values[self.tasks[tasks[0]]].mean()), 1.0, 1.0, 0.0
         shares, value, shifts = self.shares[tasks] / self.shares[tasks].sum(), 0.0, []
         for task, share in zip(tasks, shares, strict=True):
             rows, n_units = self.tasks[task], self.n_units[task]
@@ -123,6 +137,19 @@ class _Estimator:
             np.sum((totals / (spread or 1)) ** 3),
         )
         return float(value), float(spread), float(t), float(skew)
+
+
+class _RootEstimator(_Estimator):
+    """Roots of mean squares."""
+
+    def figures(self, tasks: Any) -> dict[str, Estimate]:
+        found = super().figures(tasks)
+        roots = {name: Estimate(*np.sqrt(found[name]).tolist()) for name in self.values}
+        for name in [name for name in self.values if name != "multitask"]:
+            total = roots[name].value + roots["multitask"].value or 1  # a − b = (a² − b²)/(a + b)
+            gain = f"gain over {name}"
+            roots[gain] = Estimate(*(end / total for end in found[gain]))
+        return roots
 
 
 def _unskewed(t: float, skew: float) -> float:

@@ -1,5 +1,6 @@
 """Read the rows that `compare` was given, check them, and find those that must share a fold."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from mtml.core.tasks import as_vector, encode, read_tasks
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.repeats import find_copies, find_subjects, join_units, paired
 from mtml.report.comparison import Subject
+from mtml.selection.classes import find_order
+from mtml.selection.clock import Clock, find_clock
 from mtml.selection.study import units_of
 
 _NOTABLE = 0.05  # the share of rows that makes repeats a finding, and not only a note
@@ -35,6 +38,8 @@ class Reading(NamedTuple):
     X: Table
     y: Array  # numbers, or indices into the classes
     classes: Array
+    has_order: bool
+    clock: Clock | None
     groups: Array | None
     ids: Array | None
     positions: Array
@@ -58,7 +63,14 @@ class Reading(NamedTuple):
 
 
 def read_labelled_rows(
-    model: Any, X: Table, y: Any, tasks: Any, column: str | int | None, groups: Any, ids: Any
+    model: Any,
+    X: Table,
+    y: Any,
+    tasks: Any,
+    column: str | int | None,
+    groups: Any,
+    ids: Any,
+    time_column: Hashable,
 ) -> Reading:
     """Read a table as a model would. The model is changed."""
     column = model.task_column if column is None else column
@@ -82,7 +94,10 @@ def read_labelled_rows(
     names, codes = read_tasks(rows.tasks, len(rows.y))
     if len(names) < 2:
         raise ValueError("compare needs at least two tasks: pass tasks= or task_column=.")
-    classes, y = (np.zeros(0), rows.y) if numbers else encode(rows.y, "y", len(rows.y))
+    classes, labels = (np.zeros(0), rows.y) if numbers else encode(rows.y, "y", len(rows.y))
+    order, y = None if numbers else find_order(y, classes), labels
+    if order is not None:
+        classes, y = classes[order], np.argsort(order)[labels]
     if groups is not None:  # numbered by name, since the deal follows their order
         _, first, members = np.unique(rows.groups, return_index=True, return_inverse=True)
         given = as_vector(groups, "groups", rows.n_given)[rows.positions[first]]
@@ -114,6 +129,8 @@ def read_labelled_rows(
         X=X,
         y=y,
         classes=classes,
+        has_order=order is not None,
+        clock=find_clock(encoder, rows.table, codes, time_column),
         groups=groups,
         ids=next(id_columns, None) if rows.ids is None else rows.ids,
         positions=rows.positions,

@@ -1,7 +1,7 @@
 """What `compare` asks a fitted model of held-out rows, and how it scores the answers."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,28 +9,40 @@ from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, blocks, rows_by_code, spans
 from mtml.core.inputs import take_rows
-from mtml.selection.baselines import ORDINARY, guess
+from mtml.selection.baselines import NAIVE, ORDINARY, guess
 from mtml.selection.scoring import placements
-from mtml.selection.study import Split, Study, task_shares
+from mtml.selection.study import Scored, Split, Study, task_shares
 
 ByMethod = dict[str, Array]
 
+MAE, RMSE = "mean absolute error", "root mean squared error"
+
 _FLOOR = 1e-3  # on the true class's probability, so that one row cannot decide a verdict
 _SMOOTHING = (0, 0.03, 0.15)
-_TUNED = ("pooled", *ORDINARY)  # these rivals get their best setting, in hindsight
+_TUNED = ("pooled", *ORDINARY, *NAIVE)  # these rivals get their best setting, in hindsight
+_BANDS, _BAND_ROWS = 4, 20
+
+
+class Judged(NamedTuple):
+    """By method, each scored row's score, any loss, and further measures by their names."""
+
+    scores: ByMethod
+    losses: ByMethod | None = None
+    measures: Mapping[str, ByMethod] = {}
 
 
 class Scorer:
     """Takes answers from fitted models, and gives each row a score and perhaps a loss.
 
-    Answers have a first axis of rows. Those of a scorer with a `loss` have the shape
+    Answers have a first axis of rows: to judge, the scored ones.
+    Those of a scorer with a `loss` have the shape
     (rows, settings, targets' columns), as the ordinary models' have.
     """
 
     loss: str | None = None
 
     def __init__(self, study: Study, scoring: str) -> None:
-        self.study, self.scoring = study, scoring
+        self.study, self.scored, self.scoring = study, study.scored, scoring
 
     def ask(self, model: Any, split: Split, *, in_full: bool) -> Matrix:
         """Return a fitted model's answers. `in_full` adds what only `tabulate` needs."""
@@ -40,22 +52,29 @@ class Scorer:
         """Return the answers of a model whose rows are too few to learn from."""
         return guess(self.study, split)[:, :1]
 
-    def judge(self, answers: ByMethod) -> tuple[ByMethod, ByMethod | None]:
+    def judge(self, answers: ByMethod) -> Judged:
         """Return each method's score for each row, and any losses."""
         raise NotImplementedError
 
-    def tabulate(self, answers: Matrix) -> pd.DataFrame | None:
-        """Return the table of `Comparison.predictions`, if the answers are predictions."""
-        return None
+    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
+        """Return the fields of a `Comparison` that hold the answers themselves."""
+        return {}
+
+    def _frame(self, values: Any, columns: Any = None) -> pd.DataFrame:
+        """Return values of the scored rows in the user's order."""
+        positions = pd.Index(self.study.positions[self.scored.rows], name="row")
+        return pd.DataFrame(values, positions, columns).sort_index()
 
     def _table(self, **columns: Array) -> pd.DataFrame:
-        problem = self.study.problem
-        rows = {"row": self.study.positions, "task": problem.names[problem.tasks]}
-        return pd.DataFrame(rows | columns).sort_values("row", ignore_index=True)
+        problem, history = self.scored.problem, self.study.history
+        rows = {"task": problem.names[problem.tasks]}
+        if history is not None:
+            rows["time"] = history.clock.show(history.clock.times[problem.rows])
+        return self._frame(rows | columns).reset_index()
 
     def _weights(self) -> Array:
         """Return each row's weight in an overall figure."""
-        problem = self.study.problem
+        problem = self.scored.problem
         return (task_shares(problem) / np.diff(problem.bounds))[problem.tasks]
 
 
@@ -76,32 +95,57 @@ class Numbers(Scorer):
         ends = [np.full_like(mean, end) for end in (y.min(), y.max())] if in_full else []
         return np.hstack([mean, *ends])
 
-    def judge(self, answers: ByMethod) -> tuple[ByMethod, ByMethod]:
-        """Return each row's share of R², and its squared error."""
-        y, problem, weights = self.study.y, self.study.problem, self._weights()
-        units, spread = np.ones(len(y)), weights @ np.square(y - weights @ y)
-        if self.study.apart:  # each task has its own units
-            variances = np.array([y[rows].var() for rows in spans(problem.bounds)])
-            units, spread = variances[problem.tasks], 1
-        losses = {}
-        for method, settings in answers.items():
-            errors = np.square(settings[..., 0].T - y) / units
-            losses[method] = errors[(errors @ weights).argmin() if method in _TUNED else 0]
-        return {method: 1 - errors / spread for method, errors in losses.items()}, losses
+    def judge(self, answers: ByMethod) -> Judged:
+        """Return each row's share of R², its squared error, and its errors in the user's units."""
+        y, weights, units = self.scored.y, self._weights(), self._units()
+        spread = 1 if self.study.apart else weights @ np.square(y - weights @ y) or 1
+        errors = {method: np.abs(values - y) for method, values in self._choose(answers).items()}
+        squares = {method: np.square(sizes) for method, sizes in errors.items()}
+        losses = {method: values / units for method, values in squares.items()}
+        scores = {method: 1 - values / spread for method, values in losses.items()}
+        return Judged(scores, losses, {MAE: errors, RMSE: squares})
 
-    def tabulate(self, answers: Array) -> pd.DataFrame:
-        """Return each row's prediction and interval."""
-        value, low, high = answers[..., 0].T
-        return self._table(truth=self.study.y, prediction=value, low=low, high=high)
+    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
+        """Return each row's predictions and interval, and how often the intervals held."""
+        (value, low, high), y = answers["multitask"][..., 0].T, self.scored.y
+        inside, problem = (low <= y) & (y <= high), self.scored.problem
+        by_task = [float(inside[rows].mean()) for rows in spans(problem.bounds)]
+        # Bands of the truth would show misses at both ends even for perfect intervals.
+        count = np.clip(len(y) // _BAND_ROWS, 1, _BANDS)
+        bands = np.searchsorted(np.quantile(value, np.arange(1, count) / count), value)
+        return {
+            "predictions": self._table(truth=y, prediction=value, low=low, high=high),
+            "method_predictions": self._frame(self._choose(answers)),
+            "coverage": dict(zip(problem.names.tolist(), by_task, strict=True)),
+            "coverage_by_size": [
+                (float(value[it].min()), float(value[it].max()), len(it), float(inside[it].mean()))
+                for _, it in rows_by_code(bands)
+            ],
+        }
+
+    def _units(self) -> Array:
+        """Return what each row's squared error is measured against."""
+        study = self.study
+        if not study.apart:
+            return np.ones(len(self.scored.y))
+        variances = np.array([study.y[rows].var() or 1 for rows in spans(study.problem.bounds)])
+        return variances[study.problem.tasks[self.scored.rows]]
+
+    def _choose(self, answers: ByMethod) -> ByMethod:
+        """Return each method's predictions, at the one setting that counts."""
+        chosen, weights = {}, self._weights() / self._units()
+        for method, settings in answers.items():
+            losses = weights @ np.square(settings[..., 0] - self.scored.y[:, None])
+            chosen[method] = settings[:, losses.argmin() if method in _TUNED else 0, 0]
+        return chosen
 
 
 class Probabilities(Scorer):
-    """Scores the classes that probabilities favour, and judges them by log loss."""
-
-    loss = "log loss"
+    """Scores the classes that probabilities favour, and judges them by a proper loss."""
 
     def __init__(self, study: Study, scoring: str, class_weight: Any) -> None:
         super().__init__(study, scoring)
+        self.loss = "ranked probability score" if study.ordered else "log loss"
         self.costs: Array | float = 1.0  # they tilt the decisions afterwards, and not the loss
         if isinstance(class_weight, Mapping):
             self.costs = np.array([class_weight.get(name, 1.0) for name in study.classes])
@@ -115,33 +159,49 @@ class Probabilities(Scorer):
         shares[:, 0, model.classes_] = model.predict_proba(X, tasks=tasks)
         return shares
 
-    def judge(self, answers: ByMethod) -> tuple[ByMethod, ByMethod]:
-        """Return each row's score, and its log loss."""
-        scores, losses, weights = {}, {}, self._weights()
-        for method, settings in answers.items():
-            tried = self._adjust(settings) if method in _TUNED else [settings[:, 0]]
-            best = min(tried, key=lambda shares: weights @ self._log_losses(shares))
-            scores[method], losses[method] = self._score(best * self.costs), self._log_losses(best)
+    def judge(self, answers: ByMethod) -> Judged:
+        """Return each row's score and loss, and for ordered classes how far off it is."""
+        chosen, y = self._choose(answers), self.scored.y
+        scores = {method: self._score(shares * self.costs) for method, shares in chosen.items()}
+        losses = {method: self._losses(shares) for method, shares in chosen.items()}
         if self.scoring == "roc_auc":  # folds' priors differ by accident
-            scores["guessing"] = np.full(len(weights), 0.5)
-        return scores, losses
+            scores["guessing"] = np.full(len(y), 0.5)
+        if not self.study.ordered:
+            return Judged(scores, losses)
+        off = {name: np.abs((it * self.costs).argmax(axis=1) - y) for name, it in chosen.items()}
+        return Judged(scores, losses, {"classes off": off})
 
-    def tabulate(self, answers: Array) -> pd.DataFrame:
-        """Return each row's predicted class and its probability."""
-        names, winners = self.study.classes, (answers[:, 0] * self.costs).argmax(axis=1)
-        chances = answers[np.arange(len(winners)), 0, winners]
-        return self._table(
-            truth=names[self.study.y], prediction=names[winners], probability=chances
-        )
+    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
+        """Return each row's predicted class, and every method's probabilities."""
+        chosen, names = self._choose(answers), self.study.classes
+        winners = (chosen["multitask"] * self.costs).argmax(axis=1)
+        chances = chosen["multitask"][np.arange(len(winners)), winners]
+        return {
+            "predictions": self._table(
+                truth=names[self.scored.y], prediction=names[winners], probability=chances
+            ),
+            "probabilities": {method: self._frame(it, names) for method, it in chosen.items()},
+        }
+
+    def _choose(self, answers: ByMethod) -> ByMethod:
+        """Return each method's probabilities, at the one setting that counts."""
+        weights = self._weights()
+        return {
+            method: min(self._adjust(settings), key=lambda it: weights @ self._losses(it))
+            if method in _TUNED
+            else settings[:, 0]
+            for method, settings in answers.items()
+        }
 
     def _adjust(self, settings: Array) -> Iterator[Array]:
         """Yield a rival's predictions as they are, kept to each task's classes, and less sure."""
-        y, tasks, folds = self.study.y, self.study.problem.tasks, self.study.folds
+        y, tasks = self.study.y, self.study.problem.tasks
         seen = np.zeros_like(self.study.targets, bool)
-        for fold in np.unique(folds):
+        for known, asked, _ in self.study.splits:
             marks = np.zeros((tasks.max() + 1, seen.shape[1]), bool)
-            marks[tasks[folds != fold], y[folds != fold]] = True
-            seen[folds == fold] = marks[tasks[folds == fold]]
+            marks[tasks[known], y[known]] = True
+            seen[asked] = marks[tasks[asked]]
+        seen = seen[self.scored.rows]
         for allowed in (seen,) if self.study.apart else (np.ones_like(seen), seen):
             even = allowed / allowed.sum(axis=1, keepdims=True)
             for setting in settings.swapaxes(0, 1):
@@ -149,14 +209,17 @@ class Probabilities(Scorer):
                 shares /= shares.sum(axis=1, keepdims=True)
                 yield from ((1 - doubt) * shares + doubt * even for doubt in _SMOOTHING)
 
-    def _log_losses(self, shares: Array) -> Array:
-        return -np.log(shares[np.arange(len(shares)), self.study.y].clip(_FLOOR, 1))
+    def _losses(self, shares: Array) -> Array:
+        if self.study.ordered:  # the mean squared error of the chances of "at most this class"
+            misses = shares - self.study.targets[self.scored.rows]
+            return np.square(misses.cumsum(axis=1)[:, :-1]).mean(axis=1)
+        return -np.log(shares[np.arange(len(shares)), self.scored.y].clip(_FLOOR, 1))
 
     def _score(self, shares: Array) -> Array:
         if self.scoring == "roc_auc":
-            return _place_in_tasks(self.study, shares / shares.sum(axis=1, keepdims=True))
+            return _place_in_tasks(self.scored, shares / shares.sum(axis=1, keepdims=True))
         best = shares >= shares.max(axis=1, keepdims=True) * (1 - 1e-12)  # ties share the mark
-        return best[np.arange(len(best)), self.study.y] / best.sum(axis=1)
+        return best[np.arange(len(best)), self.scored.y] / best.sum(axis=1)
 
 
 class Votes(Scorer):
@@ -172,25 +235,26 @@ class Votes(Scorer):
         shape = len(tasks), len(self.study.classes)
         return sparse.csr_array((shares.data, model.classes_[shares.indices], shares.indptr), shape)
 
-    def judge(self, answers: ByMethod) -> tuple[ByMethod, None]:
+    def judge(self, answers: ByMethod) -> Judged:
         """Return each row's score."""
         scores = {method: self._score(shares) for method, shares in answers.items()}
-        return scores | {"guessing": score_by_chance(self.study, self.scoring)}, None
+        return Judged(scores | {"guessing": score_by_chance(self.scored, self.scoring)})
 
-    def tabulate(self, answers: Matrix) -> pd.DataFrame:
+    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
         """Return each row's winning class and its share."""
-        names, winners = self.study.classes, answers.argmax(axis=1)
-        chances = answers[np.arange(len(winners)), winners]
-        return self._table(
-            truth=names[self.study.y], prediction=names[winners], probability=chances
-        )
+        names, winners = self.study.classes, answers["multitask"].argmax(axis=1)
+        chances = answers["multitask"][np.arange(len(winners)), winners]
+        truth = names[self.scored.y]
+        return {
+            "predictions": self._table(truth=truth, prediction=names[winners], probability=chances)
+        }
 
     def _score(self, shares: Matrix) -> Array:
         if self.scoring != "roc_auc":
-            return (shares.argmax(axis=1) == self.study.y).astype(float)
+            return (shares.argmax(axis=1) == self.scored.y).astype(float)
         even = shares.copy()
         even.data = even.data.round(12)  # the winner of a tie leads by a rounding error
-        return _place_in_tasks(self.study, even)
+        return _place_in_tasks(self.scored, even)
 
 
 class Retrieval(Scorer):
@@ -218,9 +282,9 @@ class Retrieval(Scorer):
         """Return the scores of rows that are drawn at random."""
         return score_by_chance(self.study, self.scoring)[split.asked]
 
-    def judge(self, answers: ByMethod) -> tuple[ByMethod, None]:
+    def judge(self, answers: ByMethod) -> Judged:
         """Return the answers, which are scores already."""
-        return answers | {"guessing": score_by_chance(self.study, self.scoring)}, None
+        return Judged(answers | {"guessing": score_by_chance(self.scored, self.scoring)})
 
 
 def average_precisions(hits: Array, n_relevant: Array) -> Array:
@@ -230,7 +294,7 @@ def average_precisions(hits: Array, n_relevant: Array) -> Array:
     return precisions.sum(axis=1) / np.maximum(n_relevant, 1)
 
 
-def score_by_chance(study: Study, scoring: str) -> Array:
+def score_by_chance(study: Study | Scored, scoring: str) -> Array:
     """Return the score that each row expects from a guess that sees no column."""
     tasks = spans(study.problem.bounds)
     return np.concatenate([_score_task_by_chance(study.y[rows], scoring) for rows in tasks])
@@ -251,6 +315,6 @@ def _score_task_by_chance(labels: Array, scoring: str) -> Array:
     return np.full(len(labels), 0.5 if scoring == "roc_auc" else 1 / len(counts))
 
 
-def _place_in_tasks(study: Study, shares: Matrix) -> Array:
+def _place_in_tasks(study: Scored, shares: Matrix) -> Array:
     tasks = spans(study.problem.bounds)
     return np.concatenate([placements(shares[rows], study.y[rows]) for rows in tasks])

@@ -1,19 +1,19 @@
-"""Decide which rows a comparison uses, and deal them into folds."""
+"""The rows that a comparison uses, and the fits that answer for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from mtml.compute.arrays import Array, Table, ranks_of, rows_by_code
-from mtml.constraints.folds import deal, sample
+from mtml.compute.arrays import Array, Table, ranks_of
 from mtml.constraints.problem import Problem
 from mtml.core.inputs import take_rows
-from mtml.core.options import COUNT
-from mtml.core.text import quote
+from mtml.selection.clock import Clock
 
 _FULL_TASK = 30  # rows that give a task its full say, unless most tasks have more
+_RUNS = 6  # of a task's scored rows, in time
 
 
 class Split(NamedTuple):
@@ -24,33 +24,61 @@ class Split(NamedTuple):
     as_one_task: bool = False
 
 
+class History(NamedTuple):
+    """All the rows that were given, sampled or not, since a naive forecast would have them."""
+
+    clock: Clock
+    tasks: Array
+    y: Array  # numbers, or codes as in the study
+    groups: Array | None
+
+
+class Scored(NamedTuple):
+    """The rows that some fit is asked about, and their places in the study."""
+
+    rows: Array
+    problem: Problem
+    y: Array
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """The rows to score. Every array follows the order of `problem`, which is by task.
+    """The rows to learn from and to score. Arrays follow the order of `problem`, which is by task.
 
     Attributes
     ----------
     problem : Problem
-    folds, positions : ndarray
-        Each row's fold, and its place among the rows that the user gave.
+    splits : list of Split
+        No row is asked about twice.
+    is_dealt : bool
+        Whether they are random folds.
+    positions : ndarray
+        Each row's place among the rows that the user gave.
     X : data frame or matrix
         The rows as the model takes them.
     y, classes : ndarray
         Numbers and no classes, or each row's index into the classes.
+    has_order : bool
+        Whether the order of the classes means something.
     groups : ndarray or None
         Those that the user gave.
+    history : History or None
+        If the splits are in time.
     shares_labels : bool
         Whether the model's options let one task's targets speak for another's.
     seed : int
     """
 
     problem: Problem
-    folds: Array
+    splits: list[Split]
+    is_dealt: bool
     positions: Array
     X: Table
     y: Array
     classes: Array
+    has_order: bool
     groups: Array | None
+    history: History | None
     shares_labels: bool
     seed: int
 
@@ -59,16 +87,37 @@ class Study:
         """Whether the targets are classes."""
         return len(self.classes) > 0
 
+    @property
+    def ordered(self) -> bool:
+        """Whether a wrong class can be more or less far off."""
+        return self.has_order and len(self.classes) > 2 and not self.apart
+
     @cached_property
     def targets(self) -> Array:
         """One-hot classes, or a column of numbers."""
-        y = self.y[:, None]
-        return (y == np.arange(len(self.classes))).astype(float) if self.has_classes else y
+        return self.as_targets(self.y)
 
     @cached_property
     def apart(self) -> bool:
         """Whether one task's targets say nothing of another's, as when they share no class."""
         return not self.shares_labels or self.problem.classes.max() == len(self.classes) - 1
+
+    @cached_property
+    def scored(self) -> Scored:
+        """The rows that are scored."""
+        rows = np.sort(np.concatenate([split.asked for split in self.splits]))
+        problem = self.problem.subset(rows)
+        if self.history is not None and self.groups is None:
+            # Errors that are near in time are alike, so a run of them counts as one.
+            by_task = pd.Series(self.history.clock.times[problem.rows]).groupby(problem.tasks)
+            runs = (by_task.rank(method="first") - 1) * _RUNS // by_task.transform("size")
+            problem = replace(problem, units=_RUNS * problem.tasks + runs.to_numpy(int))
+        return Scored(rows, problem, self.y[rows])
+
+    def as_targets(self, y: Array) -> Array:
+        """Return classes as one-hot rows, or numbers as a column."""
+        y = y[:, None]
+        return (y == np.arange(len(self.classes))).astype(float) if self.has_classes else y
 
     def codes_of(self, split: Split, rows: Array) -> Array:
         """Return the index of some rows' tasks, as a fit sees them."""
@@ -83,34 +132,6 @@ class Study:
         return take_rows(self.X, split.asked), self.tasks_of(split, split.asked)
 
 
-def plan(
-    problem: Problem, usable: Array, cv: int, max_rows: int | None, rng: np.random.Generator
-) -> tuple[Problem, Array, list[str]]:
-    """Keep the `usable` tasks that can be split, sample their rows, and deal them.
-
-    Return the rows that are kept, each one's fold, and notes on what was left out.
-    """
-    notes: list[str] = []
-    problem = _keep(problem, usable, "one class or no repeated label", notes)
-    if max_rows is not None:
-        COUNT.check("max_rows", max_rows)
-        if len(problem.rows) > max_rows:
-            whole = problem
-            problem = sample(problem, max_rows, max(2, max_rows // _FULL_TASK), rng)
-            notes.append(
-                f"Run on {len(problem.rows):,} of {len(whole.rows):,} rows, from {problem.n_tasks} "
-                f"of {whole.n_tasks} tasks. Sharing tends to help less with more rows."
-            )
-    problem = _keep(problem, _spread(problem, units_of(problem)), "one row or one group", notes)
-    folds = deal(problem.classes, problem.units, cv, rng)
-    if len(np.unique(folds)) < cv:
-        raise ValueError(f"Cannot make cv={cv} folds from {len(np.unique(folds))} rows or groups.")
-    # Groups that cross tasks can still put all of a small task in one fold.
-    spread = _spread(problem, folds)
-    folds = folds[spread[problem.tasks]]
-    return _keep(problem, spread, "all rows in one fold", notes), folds, notes
-
-
 def units_of(problem: Problem) -> Array:
     """Return codes that are equal for rows that are not independent."""
     return np.arange(len(problem.rows)) if problem.units is None else ranks_of(problem.units)
@@ -121,16 +142,3 @@ def task_shares(problem: Problem) -> Array:
     sizes = np.diff(problem.bounds)
     says = np.minimum(sizes, max(_FULL_TASK, np.median(sizes)))
     return says / says.sum()
-
-
-def _spread(problem: Problem, codes: Array) -> Array:
-    return np.array([np.ptp(codes[rows]) > 0 for _, rows in rows_by_code(problem.tasks)])
-
-
-def _keep(problem: Problem, kept: Array, reason: str, notes: list[str]) -> Problem:
-    if kept.all():
-        return problem
-    notes.append(f"Left out, with {reason}: {quote(problem.names[~kept])}.")
-    if kept.sum() < 2:
-        raise ValueError(f"compare needs at least two tasks that it can learn. {notes[-1]}")
-    return problem.subset(np.flatnonzero(kept[problem.tasks]))

@@ -22,12 +22,14 @@ from mtml.fitting.progress import progress
 from mtml.learners.euclidean import Euclidean
 from mtml.learners.wrappers import PerTask, Pooled
 from mtml.predictors.base import AutoPredictor, unchecked
+from mtml.predictors.fitting import Effort
 from mtml.report.scores import HALF, METHODS, NEW_TASK
-from mtml.selection.baselines import ORDINARY
+from mtml.selection.baselines import NAIVE, ORDINARY, list_naive
 from mtml.selection.scorers import Scorer
 from mtml.selection.study import Split, Study, units_of
 
 _MOST_TASK_FOLDS = 5
+_FEW_TASKS, _LARGE_TASK = 3, 100  # with either, a fit for each task is cheap enough
 _OF_THE_DATA = DataWarning, UninformativeTaskWarning  # it is checked once, and not fold by fold
 
 
@@ -56,20 +58,25 @@ def _list_trials(model: Any, scorer: Scorer) -> Iterator[tuple[str, list[Split]]
     study, is_automatic = scorer.study, isinstance(model, AutoPredictor)
     problem, rng = study.problem, np.random.default_rng(study.seed)
     units, tasks = units_of(problem), problem.tasks
-    for fold in np.unique(study.folds):
-        known, asked = np.flatnonzero(study.folds != fold), np.flatnonzero(study.folds == fold)
+    is_small = problem.n_tasks > _FEW_TASKS and len(tasks) < _LARGE_TASK * problem.n_tasks
+    at_once = is_small and is_automatic and model.metric is None  # a learner would share
+    for known, asked, _ in study.splits:
         whole = [Split(known, asked)]
         by_task = [Split(known[tasks[known] == t], asked[r]) for t, r in rows_by_code(tasks[asked])]
         # An automatic model shares rows as well as a metric, so its tasks are parted or merged.
         apart = [split._replace(as_one_task=True) for split in by_task]
-        special = {"separate": apart, "pooled": [Split(known, asked, as_one_task=True)]}
+        special = {
+            "separate": whole if at_once else apart,
+            "pooled": [Split(known, asked, as_one_task=True)],
+        }
         for method in METHODS:
             yield method, special.get(method, whole) if is_automatic else whole
         if scorer.loss is not None:
             yield from ((method, by_task if study.apart else whole) for method in ORDINARY)
+            yield from ((method, whole) for method in list_naive(study))
             half = deal(problem.classes[known], units[known], 2, rng) == 0
             yield HALF, [Split(known[half | ~np.isin(tasks[known], tasks[known[half]])], asked)]
-    if scorer.loss is not None and not study.apart:
+    if scorer.loss is not None and not study.apart and study.is_dealt:
         turns = rows_by_code((rng.permutation(problem.n_tasks) % _MOST_TASK_FOLDS)[tasks])
         splits = [Split(np.flatnonzero(~np.isin(units, units[rows])), rows) for _, rows in turns]
         if all(2 * len(split.known) >= len(units) - len(split.asked) for split in splits):
@@ -80,14 +87,15 @@ def _run_trial(
     shared: tuple[Any, Scorer], method: str, splits: list[Split], seconds: float | None
 ) -> tuple[list[Matrix], tuple[Diagnostic, ...]]:
     model, scorer = shared
-    if method in ORDINARY:
-        return [ORDINARY[method](scorer.study, split) for split in splits], ()
+    if rival := (ORDINARY | NAIVE).get(method):
+        return [rival(scorer.study, split) for split in splits], ()
     model = _vary(model, method)
     if seconds is not None:
-        n_fits = scorer.study.problem.n_tasks if method == "separate" else 1
+        is_per_task = method == "separate" and not isinstance(model, AutoPredictor)
+        n_fits = scorer.study.problem.n_tasks if is_per_task else len(splits)
         set_everywhere(model, "time_budget", seconds / n_fits)
     with held_warnings() as held:
-        answers = [_answer(model, scorer, split, method == "multitask") for split in splits]
+        answers = [_answer(model, scorer, split, method) for split in splits]
     return answers, tuple(Diagnostic(*it) for it in held if not issubclass(it[1], _OF_THE_DATA))
 
 
@@ -110,12 +118,18 @@ def _vary(model: Any, method: str) -> Any:
     return model.set_params(**{name: rivals.get(method, learner)})
 
 
-def _answer(model: Any, scorer: Scorer, split: Split, in_full: bool) -> Matrix:
-    study, known = scorer.study, split.known
+def _answer(model: Any, scorer: Scorer, split: Split, method: str) -> Matrix:
+    study, known, in_full = scorer.study, split.known, method == "multitask"
     if isinstance(model, AutoPredictor):
         if not _can_learn(study, split):
             return scorer.guess(split, in_full=in_full)
-        model = unchecked(model)
+        effort = Effort(quick=not in_full)
+        if method == "separate" and split.as_one_task:
+            effort = Effort()
+        elif method == "separate":
+            model = clone(model).set_params(borrow_neighbors=False)
+            effort = Effort(quick=True, alone=True)
+        model = unchecked(model, effort)
     given = {"tasks": study.tasks_of(split, known)}
     if study.groups is not None and has_fit_parameter(model, "groups"):
         given["groups"] = study.groups[known]
