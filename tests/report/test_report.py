@@ -13,8 +13,9 @@ from sklearn.preprocessing import StandardScaler
 
 import mtml
 from mtml.columns.checks.findings import Finding
+from mtml.report.effects import Effects
 from mtml.report.figures import BAD, GOOD
-from mtml.report.held_out import Calibration
+from mtml.report.held_out import Calibration, HeldOutNumbers, HeldOutRisks
 from tests.support import assert_close
 
 TAG = "<script>"
@@ -64,7 +65,9 @@ def votes():
 
 
 def with_predictions(comparison, **columns):
-    return replace(comparison, predictions=pd.DataFrame(columns), subject=None).to_html()
+    predictions = pd.DataFrame({"task": "a"} | columns)
+    plain = {"subject": None, "probabilities": {}, "classes": []}
+    return replace(comparison, predictions=predictions, **plain).to_html()
 
 
 @pytest.mark.parametrize("case", ["classes", "numbers", "votes"])
@@ -77,7 +80,8 @@ def test_the_page_loads_nothing_and_users_text_stays_text(case, request, tmp_pat
     assert "\x1b" not in page
     assert not re.search(r'(src|href)="(?!data:)', page)
     for said in [*comparison.answers.values(), leak.message, f"{TAG}blood_pressure"]:
-        assert said in words(page)
+        assert all(part in words(page) for part in map(str.strip, said.split("`")))
+    assert TAG not in unescape(comparison._repr_html_())
 
 
 def test_ids_are_shown_only_when_asked_for(numbers):
@@ -131,9 +135,56 @@ def test_intervals_are_counted_by_the_size_of_the_prediction(numbers):
     truth = guess + np.where(guess < 150, 1, -5)
     page = with_predictions(numbers, truth=truth, prediction=guess, low=guess - 2, high=guess + 2)
     assert lines(page)[-2:] == [
-        ["100 to 149", "50", "±2", "100%"],
-        ["150 to 199", "50", "±2", "0%"],
+        ["100 to 149", "50", "1", "±2", "100%"],
+        ["150 to 199", "50", "5", "±2", "0%"],
     ]
+
+
+def test_a_band_that_fails_is_not_hidden_by_a_good_average():
+    guess = np.arange(400.0)
+    truth = guess + np.where(guess < 360, 0, 5)
+    table = {"truth": truth, "prediction": guess, "low": guess - 1, "high": guess + 1}
+    found = HeldOutNumbers(pd.DataFrame(table | {"task": guess % 2}))
+    assert found.overall.judgement == "agree"
+    assert [*found.judge(found.sizes).values()][-1].judgement == "fewer"
+    assert not any(task.fails for task in found.judge(found.tasks).values())
+
+
+def test_risks_are_judged_as_risks_and_thresholds_are_counted(classes):
+    happened, risk = np.arange(2000) % 50 == 0, np.where(np.arange(2000) % 4 == 0, 0.15, 0.01)
+    made_up = replace(
+        classes,
+        event=True,
+        predictions=pd.DataFrame({"truth": happened}),
+        probabilities={"multitask": pd.DataFrame({False: 1 - risk, True: risk})},
+    )
+    found = HeldOutRisks(made_up)
+    assert found.promises.overall == (pytest.approx(0.045), 0.02, "fewer")
+    assert ["0.1", "500", "50%", "76%", "4%"] in found.list_thresholds()
+
+
+def test_classes_keep_their_order(classes):
+    order = ["low", "middle", "high"]
+    table = pd.DataFrame({"truth": order, "prediction": "high", "probability": 0.5})
+    changed = {"classes": order, "ordered": True, "probabilities": {}, "subject": None}
+    page = replace(classes, predictions=table, **changed).to_html()
+    header, *grid = lines(page)[-4:]
+    assert header[1:4] == [row[0] for row in grid] == order
+
+
+def test_effects_recover_a_slope_the_tasks_levels_a_trend_and_a_season(numbers, rng):
+    month, tasks = np.tile(np.arange(48), 2), np.repeat(["a", "b"], 48)
+    dates = pd.date_range("2020-01-01", periods=48, freq="MS")[month]
+    X = pd.DataFrame({"x": rng.normal(size=96), "date": dates})
+    y = 3 * X["x"] + 4 * (tasks == "b") + month / 6 - 2 * np.cos(np.pi * month / 6)
+    y = y.to_numpy() + rng.normal(0, 0.1, 96)
+    model = mtml.AutoRegressor(random_state=0).fit(X, y, tasks=tasks)
+    effects = Effects(numbers, numbers.subject._replace(X=X, y=y, tasks=tasks), model)
+    (curve,), (trend, season) = effects.measure_columns(), effects.measure_time()
+    assert np.polyfit(curve.index, curve[0], 1)[0] == pytest.approx(3, abs=0.3)
+    assert np.diff(trend[0]).mean() == pytest.approx(1 / 6, abs=0.04)
+    np.testing.assert_allclose(season[0], -2 * np.cos(np.pi * np.arange(12) / 6), atol=0.6)
+    np.testing.assert_allclose(effects.measure_levels()["level"], [-2, 2], atol=0.4)
 
 
 def test_confusion_is_a_grid_for_few_classes_and_a_list_for_many(classes):
@@ -149,8 +200,9 @@ def test_confusion_is_a_grid_for_few_classes_and_a_list_for_many(classes):
 def test_gains_draw_the_loss_that_their_colours_rest_on(classes):
     comparison = classes
     found = {
-        task: 100 * (1 - row["multitask"].value / row["separate"].value)
+        task: 100 * (row["separate"].value - ours) / max(row["separate"].value, ours)
         for task, row in comparison.task_losses.items()
+        for ours in [row["multitask"].value]
     }
     worst, best = sorted(found, key=found.get)
     comparison = replace(comparison, helped_tasks=[best], hurt_tasks=[worst])

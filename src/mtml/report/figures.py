@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from mtml.compute.arrays import Array
 from mtml.core.text import printable
 from mtml.report.comparison import Comparison
-from mtml.report.scores import GAIN, list_tasks, saving
+from mtml.report.scores import GAIN, list_tasks, name_loss, saving
 
 GOOD, BAD, NEUTRAL = "#1f6fb2", "#c4451c", "#6b7280"
 MOST_LABELS = 40
 _LONGEST_LABEL = 28
-_WORST_SAVING = -200  # in percent; a task that is nearly perfect alone would flatten the others
 
 
 def axes_or_new(ax: Axes | None, height: float = 4) -> Axes:
@@ -51,8 +50,8 @@ def name_rows(ax: Axes, names: Iterable[Any], noun: str) -> None:
 def gains(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Plot each task's gain from sharing, with its 95% interval, largest first.
 
-    Where models were compared it is the percentage of the loss that sharing saves, and otherwise
-    the points of score. Tasks that are clearly helped are blue, and those clearly hurt are red.
+    Where models were compared it is in percent of the larger of the two losses, and otherwise
+    in points of score. Tasks that are clearly helped are blue, and those clearly hurt are red.
 
     Parameters
     ----------
@@ -94,8 +93,5 @@ def _gains(comparison: Comparison) -> tuple[Array, Array, str]:
     if comparison.loss is None:
         found = 100 * np.array([scores[GAIN] for _, _, scores, _ in rows])
         return found[:-1], found[-1], "in points (multitask less separate)"
-    found = np.array([saving(losses, "separate") for *_, losses in rows])
-    unit = f"% of {comparison.loss} saved"
-    if found.min() < _WORST_SAVING:
-        found, unit = found.clip(min=_WORST_SAVING), f"{unit} (cut at {_WORST_SAVING})"
-    return found[:-1], found[-1], unit
+    found = np.array([saving(comparison, losses, "separate") for *_, losses in rows])
+    return found[:-1], found[-1], f"in % of {name_loss(comparison)}"

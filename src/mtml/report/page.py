@@ -1,9 +1,11 @@
 """Fill the report's templates, which escape every value."""
 
 import base64
+import html
 import io
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,11 @@ from mtml.core.estimator import last_step
 from mtml.core.inputs import column_names
 from mtml.core.text import printable
 from mtml.core.version import __version__
-from mtml.report import figures, metric_figures, scores
+from mtml.report import figures, metric_figures, scores, verdict
 from mtml.report.comparison import Comparison, Subject
+from mtml.report.effects import Effects
 from mtml.report.examples import explain_examples
-from mtml.report.held_out import HeldOutClasses, HeldOutNumbers
+from mtml.report.held_out import HeldOutClasses, HeldOutNumbers, HeldOutRisks
 
 _SHOWN_TASKS = 4
 _DRAWING: Any = {
@@ -33,16 +36,22 @@ _DRAWING: Any = {
 
 
 def render_summary(result: Comparison) -> str:
-    """Return the verdict and the scores by task, for a notebook."""
-    return _TEMPLATES.get_template("summary.html").render(result=result)
+    """Return the report for a notebook, less the parts that need another fit."""
+    page = html.escape(render_report(replace(result, subject=None), None, examples=False))
+    # A frame keeps the page's styles from the notebook's.
+    style = "width:100%;height:40rem;border:0;resize:vertical"
+    return f'<iframe title="mtml report" sandbox style="{style}" srcdoc="{page}"></iframe>'
 
 
 def render_report(result: Comparison, source: str | None, examples: bool) -> str:
     """Return the page that `Comparison.to_html` writes."""
     subject, predictions = result.subject, result.predictions
-    found: dict[str, Any] = dict.fromkeys(("classes", "numbers", "shares", "metric", "examples"))
+    parts = ("classes", "risks", "numbers", "shares", "effects", "metric", "examples")
+    found: dict[str, Any] = dict.fromkeys(parts)
     if predictions is not None and "probability" in predictions:
-        found["classes"] = HeldOutClasses(predictions)
+        found["classes"] = HeldOutClasses(predictions, result.classes)
+        if result.probabilities and 0 < sum(result.events.values()) < len(predictions):
+            found["risks"] = HeldOutRisks(result)
     elif predictions is not None:
         found["numbers"] = HeldOutNumbers(predictions)
     notes = result.table_notes
@@ -51,6 +60,7 @@ def render_report(result: Comparison, source: str | None, examples: bool) -> str
         notes = [*notes, *getattr(model, "notes_", [])]
         if hasattr(model, "feature_importances_"):
             found["shares"] = model.feature_importances_.sort_values(ascending=False, kind="stable")
+            found["effects"] = Effects(result, subject, model)
         else:
             found |= _describe_metric(result, subject, model.metric_)
         if examples and hasattr(model, "explain") and predictions is not None:
@@ -98,13 +108,15 @@ def _draw_gains(result: Comparison) -> str:
     return _draw(lambda ax: figures.gains(result, ax=ax), width, height)
 
 
-def _draw(plot: Callable[[Any], object], width: float, height: float, n_axes: int = 1) -> str:
+def _draw(
+    plot: Callable[..., object], width: float, height: float, *args: Any, n_axes: int = 1
+) -> str:
     """Return a figure, whose size is in inches, as the address of an image."""
     file = io.BytesIO()
     with warnings.catch_warnings(), rc_context(_DRAWING):
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         figure = Figure((width, height), layout="constrained")
-        plot(figure.subplots(1, n_axes))
+        plot(figure.subplots(1, n_axes), *args)
         figure.savefig(file, format="svg", metadata={"Date": None})
     # Inside an image element, nothing in an SVG file can run.
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
@@ -119,5 +131,5 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(scores=scores, draw=_draw, draw_gains=_draw_gains)
+_TEMPLATES.globals.update(scores=scores, verdict=verdict, draw=_draw, draw_gains=_draw_gains)
 _TEMPLATES.filters.update(number="{:,}".format, percent="{:.0%}".format, round_off=scores.round_off)

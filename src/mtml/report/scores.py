@@ -11,13 +11,19 @@ if TYPE_CHECKING:
 METHODS = ("Euclidean", "separate", "pooled", "multitask")
 NEW_TASK, HALF = "new task", "half the labels"
 GAIN = "gain over separate"
+LAST_VALUE, LAST_SEASON = "last value", "last season"
+ORDINARY = {
+    "linear": "a linear model",
+    "trees": "an ensemble of trees",
+    LAST_VALUE: "repeating the last value",
+    LAST_SEASON: "repeating the same season last year",
+}
 MEANINGS = {
     "multitask": "the tasks learned together",
     "separate": "each task alone",
     "pooled": "all tasks as one",
     "Euclidean": "no learned metric",
-    "linear": "a linear model",
-    "trees": "an ensemble of trees",
+    **ORDINARY,
     "guessing": "no use of the columns",
     HALF: "multitask, on half the rows",
     NEW_TASK: "multitask, on other tasks' rows",
@@ -38,15 +44,31 @@ class Estimate(NamedTuple):
     high: float
 
 
-def saving(losses: dict[str, Estimate], rival: str) -> Estimate:
-    """Return the multitask model's gain over a rival, in percent of the rival's loss."""
-    whole = max(losses[rival].value, 1e-3 * losses["multitask"].value, 1e-300)
-    return Estimate(*(min(100 * end / whole, 100) for end in losses[f"gain over {rival}"]))
+def saving(result: "Comparison", losses: dict[str, Estimate], rival: str) -> Estimate:
+    """Return the multitask model's gain over a rival, in percent of the larger loss as shown.
+
+    A share of the rival's own loss would have no bound where the rival is nearly perfect.
+    """
+    whole = max(losses[rival].value, losses["multitask"].value, 1e-300)
+    shares = np.clip(np.divide(losses[f"gain over {rival}"], whole), -1, 1)
+    if result.loss == "squared error":  # which is shown as its root
+        shares = np.sign(shares) * (1 - np.sqrt(1 - np.abs(shares)))
+    return Estimate(*(100 * shares).tolist())
 
 
-def amount(value: float) -> str:
+def amount(value: float, extra: int = 0) -> str:
     """Write a number in the target's units, to three figures or to the nearest whole one."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+    return f"{value:,.{extra}f}" if 100 <= abs(value) < 1e12 else f"{value:.{3 + extra}g}"
+
+
+def name_loss(result: "Comparison") -> str:
+    """Return what a reader calls the figure that `write_loss` gives."""
+    return "typical error" if result.loss == "squared error" else str(result.loss)
+
+
+def write_loss(result: "Comparison", loss: float, extra: int = 0) -> str:
+    """Write a loss, with some extra digits. Squared error is put in the target's units."""
+    return amount(loss**0.5, extra) if result.loss == "squared error" else f"{loss:.{3 + extra}f}"
 
 
 def name_score(result: "Comparison") -> str:
@@ -66,17 +88,19 @@ def list_tasks(
 
 
 def tabulate_methods(result: "Comparison") -> list[list[str]]:
-    """Return a header, and a row of each method's overall score and any loss."""
-    numbers = result.loss == "squared error"
-    cells = [["method", f"{name_score(result)}, %", "95% interval"]]
-    if result.loss is not None:
-        cells[0].append("typical error" if numbers else result.loss)
+    """Return a header, and a row of each method's figures, led by what the verdict rests on."""
+    # The typical error is that measure already, and two averages of it would only confuse.
+    others = {k: v for k, v in result.measures.items() if k != "root mean squared error"}
+    first = [name_loss(result)] if result.loss else []
+    cells = [["method", *first, f"{name_score(result)}, %", *others]]
+    cells[0].insert(2, "95% interval")
     for method in (it for it in MEANINGS if it in result.overall):
-        value, low, high = (f"{100 * end:z.1f}" for end in result.overall[method])
+        score = [f"{100 * end:z.1f}" for end in result.overall[method]]
+        loss = [write_loss(result, end) for end in result.losses.get(method, ())]
+        value, low, high = loss or score
         cells.append([f"{method} ({MEANINGS[method]})", value, f"{low} to {high}"])
-        if result.loss is not None:
-            loss = result.losses[method].value
-            cells[-1].append(amount(loss**0.5) if numbers else f"{loss:.3f}")
+        cells[-1] += score[:1] if loss else []
+        cells[-1] += [amount(it[method].value) if method in it else "" for it in others.values()]
     return cells
 
 
@@ -86,33 +110,35 @@ def tabulate_tasks(result: "Comparison") -> list[list[str]]:
     cells = [["task", "rows", *methods, "gain", "interval"]]
     for task, size, scores, losses in list_tasks(result):
         if losses:
-            value, low, high = (f"{end:+z.0f}" for end in saving(losses, "separate"))
+            value, low, high = (f"{end:+z.0f}" for end in saving(result, losses, "separate"))
+            shown = [write_loss(result, losses[method].value) for method in methods]
         else:
             value, low, high = (f"{100 * end:+z.1f}" for end in scores[GAIN])
-        if result.loss == "squared error":
-            shown = [amount(losses[method].value ** 0.5) for method in methods]
-        else:
             shown = [f"{100 * scores[method].value:.1f}" for method in methods]
         cells.append([str(task), str(size), *shown, value, f"{low} to {high}"])
+    if result.events:
+        counts = [result.events[task] for task in result.per_task]
+        for row, cell in zip(cells, ["events", *counts, sum(counts)], strict=True):
+            row.insert(2, str(cell))
     return cells
 
 
 def write_caption(result: "Comparison") -> str:
     """Say how to read the table of tasks, and what it leaves out."""
-    method = f"by {result.cv}-fold cross-validation"
-    if result.loss == "squared error":
-        scores = f"Figures by task are typical errors (root mean squared), {method}."
+    if result.loss is None:
+        caption = f"Scores are {name_score(result)} in %. The gain is multitask less separate"
     else:
-        scores = f"Scores are {name_score(result)} in %, {method}."
-    if result.loss == "log loss":
-        scores += " Log loss judges the probabilities, and lower is better."
-    gain = "multitask less separate"
-    if result.loss is not None:
-        gain = f"the % of separate's {result.loss} that multitask saves"
-    caption = (
-        f"{scores} The gain is {gain}, with its 95% interval. Overall, tasks count the same, but "
-        "for small ones, which count by their rows."
+        root = " (root mean squared)" if result.loss == "squared error" else ""
+        caption = (
+            f"Figures by task are {name_loss(result)}{root}, and lower is better. The gain is "
+            "separate less multitask, in % of the larger"
+        )
+    caption += (
+        ", with its 95% interval. Overall, tasks count the same, but for small ones, which count "
+        "by their rows."
     )
+    if result.events:
+        caption += f" An event is a row of class {result.event!r}."
     messages = {finding.message for finding in result.findings}
     return " ".join([caption, *(note for note in result.notes if note not in messages)])
 

@@ -1,51 +1,144 @@
-"""Answer, in plain sentences, the questions that a comparison can settle."""
+"""Answer, in plain sentences, the questions that a comparison can settle.
+
+A claim is the sign of one gain's interval, and is followed by the figures of that same measure.
+"""
 
 from typing import TYPE_CHECKING
 
+from mtml.columns.checks.findings import Finding
 from mtml.core.text import quote
-from mtml.report.scores import GAIN, HALF, MEANINGS, NEW_TASK, amount, name_score, saving
+from mtml.report.scores import (
+    GAIN,
+    HALF,
+    NEW_TASK,
+    ORDINARY,
+    name_loss,
+    name_score,
+    saving,
+    write_loss,
+)
 
 if TYPE_CHECKING:
     from mtml.report.comparison import Comparison
 
 _GUESSING, _SHARING = "Is the model better than guessing?", "Did sharing help?"
 _OPENINGS = {True: "Sharing helps", False: "Sharing hurts", None: "No difference can be told"}
-_RIVALS = {
-    "linear": "a linear model",
-    "trees": "an ensemble of trees",
+_RELATIONS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
+_RIVALS = ORDINARY | {
     "separate": "learning each task alone",
     "pooled": "one model for all tasks",
     "Euclidean": "the same model with no learned metric",
 }
+_PIPELINE = (
+    "from sklearn import {module}, pipeline, preprocessing; pipeline.make_pipeline("
+    "mtml.TableEncoder(), preprocessing.StandardScaler(), {module}.{model}).fit(X, y)"
+)
 
 
 def headline(result: "Comparison") -> str:
     """Return the main finding in a few words."""
     if result.beats_guessing is False:
-        return "No better than guessing"
-    if winners := [it for it in ("linear", "trees") if _sign(result, it) < 0]:
-        return f"{MEANINGS[winners[0]].capitalize()} does better"
-    if result.sharing_helps is None and result.loss is not None:
-        return "Better than guessing, with no clear gain from sharing"
-    return _OPENINGS[result.sharing_helps]
+        relation = "Worse" if _sign(result, "guessing") < 0 else "Not clearly better"
+        winner = _find_winner(result)
+        return f"{relation} than guessing" + (f", unlike {_RIVALS[winner]}" if winner else "")
+    if result.loss is None:
+        return _OPENINGS[result.sharing_helps]
+    if winner := _find_winner(result):
+        return f"{_RIVALS[winner].capitalize()} does better than this model"
+    rival, text = best_rival(result), "Better than guessing"
+    if rival is not None and _sign(result, rival) > 0:
+        text += f", and than the best rival, {_RIVALS[rival]}"
+    elif rival is not None:
+        text += f", but not clearly better than {_RIVALS[rival]}"
+    return f"{text}. Sharing helps" if result.sharing_helps and _can_stand_alone(result) else text
 
 
 def answers(result: "Comparison") -> dict[str, str]:
     """Return each question with its answer. A model that only guesses gets no further claim."""
     if result.beats_guessing is False:
-        return {_GUESSING: _no_better(result)}
+        return {_GUESSING: _no_better(result)} | _advise(result)
     if result.loss is None:
         found = {_SHARING: _metric_sharing(result)}
         return found | ({_GUESSING: _guessing(result)} if result.beats_guessing else {})
     return {
         _GUESSING: _guessing(result),
-        "Is it better than ordinary models?": " ".join(
-            _against(result, rival) for rival in ("linear", "trees")
+        "Is it better than ordinary methods?": " ".join(
+            f"It is {_RELATIONS[_sign(result, it)]} {_RIVALS[it]}: {_both(result, it)}."
+            for it in _rank(result, ORDINARY)
         ),
         _SHARING: _model_sharing(result),
-        "How would a new task with no labels fare?": _new_task(result),
-        "Would more labels help?": _more_labels(result),
+        **_new_task(result),
+        **_more_labels(result),
+        **_advise(result),
     }
+
+
+def sampling(result: "Comparison") -> str:
+    """Say how much of the table was used, or nothing if all of it was."""
+    if result.used_rows >= result.total_rows:
+        return ""
+    tasks = f"{result.used_tasks:,} of" if result.used_tasks < result.total_tasks else "all"
+    return (
+        f"Only {result.used_rows:,} of {result.total_rows:,} rows were used, from {tasks} "
+        f"{result.total_tasks:,} tasks. To turn sampling off, give `--max-rows "
+        f"{result.total_rows}`, or `max_rows=None` in Python."
+    )
+
+
+def scope(result: "Comparison") -> str:
+    """Say which rows the figures speak for, and how they were held out."""
+    if result.time_column is not None:
+        how = (
+            f"in order of {result.time_column!r}: {len(result.periods)} period(s) from "
+            f"{result.periods[0][0]} to {result.periods[-1][1]}, each predicted from earlier rows"
+        )
+    elif result.splitter is not None:
+        how = f"by {result.splitter}, in {result.cv} folds"
+    else:
+        how = f"at random, in {result.cv} folds"
+    return (
+        f"{sampling(result)} The figures are for {sum(result.n_rows.values()):,} rows of "
+        f"{len(result.n_rows):,} tasks, held out {how}."
+    ).lstrip()
+
+
+def list_findings(result: "Comparison") -> list[str]:
+    """Return a line for each kind of finding."""
+    kinds: dict[str, list[Finding]] = {}
+    for finding in result.findings:
+        kinds.setdefault(finding.kind, []).append(finding)
+    lines = []
+    for first, *others in kinds.values():
+        columns = dict.fromkeys(c for it in others for c in it.facts.get("columns", [it.column]))
+        columns.pop(None, None)
+        where = f", in {quote(columns)}" if columns else ""
+        more = f" Found {len(others)} more time(s){where}." if others else ""
+        lines.append(first.message + more)
+    return lines
+
+
+def best_rival(result: "Comparison") -> str | None:
+    """Return the ordinary method that the model has the least clear lead over."""
+    return min(_rank(result, ORDINARY), key=lambda it: _sign(result, it), default=None)
+
+
+def _rank(result: "Comparison", methods: dict[str, str]) -> list[str]:
+    """Return those of some methods that were tried, best first."""
+    figures, order = (result.losses, 1) if result.losses else (result.overall, -1)
+    return sorted((it for it in methods if it in figures), key=lambda it: order * figures[it].value)
+
+
+def _find_winner(result: "Comparison") -> str | None:
+    """Return the best rival that clearly beats the model, or beats guessing where it does not."""
+    ranked = _rank(result, _RIVALS)
+    if result.beats_guessing is False:
+        return next((it for it in ranked if it in (result.better_than_guessing or ())), None)
+    return next((it for it in ranked if _sign(result, it) < 0), None)
+
+
+def _can_stand_alone(result: "Comparison") -> bool:
+    """Say whether separate learning is a rival worth beating."""
+    return result.losses["separate"].value < result.losses["guessing"].value
 
 
 def _sign(result: "Comparison", rival: str) -> int:
@@ -54,29 +147,29 @@ def _sign(result: "Comparison", rival: str) -> int:
     return 0 if gain is None else (gain.low > 0) - (gain.high < 0)
 
 
-def _name(result: "Comparison") -> str:
-    """Return the name of the figure that `_figure` gives."""
-    if result.loss == "squared error":
-        return "typical error"
-    return name_score(result)
+def _both(result: "Comparison", rival: str, method: str = "multitask", score: bool = False) -> str:
+    """Set two methods' losses, or scores, side by side, with the digits that tell them apart."""
+    score = score or result.loss is None
+    for extra in range(3):
+        ours, theirs = (
+            f"{result.overall[it].value:.{1 + extra}%}"
+            if score
+            else write_loss(result, result.losses[it].value, extra)
+            for it in (method, rival)
+        )
+        if ours != theirs:
+            break
+    return f"{name_score(result) if score else name_loss(result)} {ours} against {theirs}"
 
 
-def _figure(result: "Comparison", method: str, *, interval: bool = False) -> str:
-    if result.loss == "squared error":
-        value, low, high = (amount(end**0.5) for end in result.losses[method])
-    else:
-        value, low, high = (f"{100 * end:.1f}%" for end in result.overall[method])
-    return f"{value} (95% interval {low} to {high})" if interval else value
-
-
-def _both(result: "Comparison", rival: str, *, interval: bool = False) -> str:
-    """Set the model's figures beside a rival's."""
-    ours, theirs = _figure(result, "multitask", interval=interval), _figure(result, rival)
-    text = f"{_name(result)} {ours} against {theirs}"
-    if result.loss == "log loss":
-        first, second = (result.losses[it].value for it in ("multitask", rival))
-        text += f", and log loss {first:.3f} against {second:.3f}"
-    return text
+def _gain(result: "Comparison", rival: str) -> str:
+    """Quote the model's figure beside a rival's, and the interval that the claim rests on."""
+    if result.loss is None:
+        return _both(result, rival)
+    gain = saving(result, result.losses, rival)
+    digits = int(min(map(abs, gain)) < 1)
+    value, low, high = (f"{end:+.{digits}f}%" for end in gain)
+    return f"{_both(result, rival)}, a gain of {value} (95% interval {low} to {high})"
 
 
 def _subject(result: "Comparison") -> str:
@@ -84,31 +177,30 @@ def _subject(result: "Comparison") -> str:
 
 
 def _guessing(result: "Comparison") -> str:
+    opening, by_score = f"{_subject(result)} is better than guessing", result.overall
+    if _sign(result, "guessing") <= 0:  # the score alone showed it
+        text = f"{opening} by {_both(result, 'guessing', score=True)}"
+        return f"{text}, though not by {_gain(result, 'guessing')}." if result.loss else f"{text}."
+    text = f"{opening}: {_gain(result, 'guessing')}."
+    if result.loss in (None, "squared error"):
+        return text
+    if by_score["multitask"].value > by_score["guessing"].value:
+        return f"{text} It has {_both(result, 'guessing', score=True)}."
     return (
-        f"{_subject(result)} is better than guessing: {_both(result, 'guessing', interval=True)}."
+        f"{text} The gain is in its probabilities, not in {_both(result, 'guessing', score=True)}."
     )
 
 
 def _no_better(result: "Comparison") -> str:
-    text = (
-        f"{_subject(result)} is no better than guessing, as far as these rows can show: "
-        f"{_both(result, 'guessing', interval=True)}."
-    )
-    if others := [_RIVALS[it] for it in result.better_than_guessing or ()]:
-        return f"{text} Yet {others[0]} does beat guessing, so use that.{_hurt(result, '')}"
+    relation = "worse" if _sign(result, "guessing") < 0 else "not clearly better"
+    text = f"{_subject(result)} is {relation} than guessing: {_gain(result, 'guessing')}."
+    if winner := _find_winner(result):
+        figures = _both(result, "guessing", winner)
+        return f"{text} Yet {_RIVALS[winner]} does beat guessing: {figures}.{_hurt(result, '')}"
     return (
-        f"{text} No difference can be told between the ways of learning. The columns may say "
-        "little about the label, or the rows may be too few."
+        f"{text} No other method clearly beats guessing. The columns may say little about the "
+        "label, or the rows may be too few."
     )
-
-
-def _against(result: "Comparison", rival: str) -> str:
-    opening = {
-        1: f"It is better than {_RIVALS[rival]}",
-        0: f"It is not clearly different from {_RIVALS[rival]}",
-        -1: f"It is worse than {_RIVALS[rival]}, so use that here",
-    }
-    return f"{opening[_sign(result, rival)]}: {_both(result, rival)}."
 
 
 def _hurt(result: "Comparison", otherwise: str = " No task is clearly hurt.") -> str:
@@ -118,15 +210,16 @@ def _hurt(result: "Comparison", otherwise: str = " No task is clearly hurt.") ->
 
 def _tasks(result: "Comparison") -> str:
     helped = f" Allowing for the number of tasks, it clearly helps {quote(result.helped_tasks)}."
-    return (helped if result.helped_tasks else "") + _hurt(result)
+    alone = " No task, taken by itself, is clearly hurt."
+    return (helped if result.helped_tasks else "") + _hurt(result, alone)
 
 
 def _metric_sharing(result: "Comparison") -> str:
     value, low, high = (100 * end for end in result.overall[GAIN])
     text = (
-        f"{_OPENINGS[result.sharing_helps]}: learning the tasks together changes {_name(result)} "
-        f"by {value:+z.1f} points against learning each alone (95% interval {low:+.1f} to "
-        f"{high:+.1f}).{_tasks(result)}"
+        f"{_OPENINGS[result.sharing_helps]}: learning the tasks together changes "
+        f"{name_score(result)} by {value:+z.1f} points against learning each alone (95% interval "
+        f"{low:+.1f} to {high:+.1f}).{_tasks(result)}"
     )
     for rival, name in (("pooled", "One pooled metric"), ("Euclidean", "Euclidean distance")):
         outcome = {1: "does worse", 0: "is not clearly different", -1: "does better"}
@@ -136,42 +229,71 @@ def _metric_sharing(result: "Comparison") -> str:
 
 
 def _model_sharing(result: "Comparison") -> str:
-    value, low, high = saving(result.losses, "separate")
-    change = "lowers" if value >= 0 else "raises"
-    if value < 0:
-        value, low, high = -value, -high, -low
-    text = (
-        f"{_OPENINGS[result.sharing_helps]}: against learning each task alone, learning them "
-        f"together {change} {result.loss} by {value:.0f}% (95% interval {low:z.0f}% to "
-        f"{high:z.0f}%), with {_name(result)} {_figure(result, 'multitask')} against "
-        f"{_figure(result, 'separate')}.{_tasks(result)}"
-    )
-    if result.sharing_helps and _sign(result, "pooled") == 0:
-        text += " One model for all tasks does about as well."
+    text = f"{_OPENINGS[result.sharing_helps]}: together and alone, the tasks have "
+    if _can_stand_alone(result) or not result.sharing_helps:
+        text += f"{_gain(result, 'separate')}."
+    else:  # a percentage of so weak a rival would flatter
+        text += (
+            f"{_both(result, 'separate')}. But alone they do no better than guessing "
+            f"({_both(result, 'guessing', 'separate')}), so the gain over guessing is the one to "
+            "quote."
+        )
+    text += _tasks(result)
     for rival in ("pooled", "Euclidean"):
-        if _sign(result, rival) < 0:
-            text += f" But {_RIVALS[rival]} does better: {_both(result, rival)}."
+        if (sign := _sign(result, rival)) < 0 or rival == "pooled":
+            text += f" The model is {_RELATIONS[sign]} {_RIVALS[rival]}: {_both(result, rival)}."
     return text
 
 
-def _new_task(result: "Comparison") -> str:
-    if NEW_TASK not in result.overall:
-        return (
-            "A new task would need labels of its own: these tasks differ in what their labels "
-            "mean, or share their rows."
-        )
-    relation = "worse than" if _sign(result, NEW_TASK) > 0 else "much like"
-    return (
-        f"A new task with no labels would fare {relation} these: each task, predicted from the "
-        f"others alone, has {_name(result)} {_figure(result, NEW_TASK)} on average, against "
-        f"{_figure(result, 'multitask')} with its own labels."
+def _new_task(result: "Comparison") -> dict[str, str]:
+    if NEW_TASK not in result.losses:
+        return {}
+    opening = {
+        1: "A new task with no labels would fare worse than these",
+        0: "These rows cannot tell whether a new task with no labels would fare worse than these",
+        -1: "A task is predicted better from the others alone than with its own labels",
+    }
+    text = (
+        f"{opening[_sign(result, NEW_TASK)]}: with its own labels and without, a task has "
+        f"{_gain(result, NEW_TASK)}."
     )
+    if result.losses[NEW_TASK].value >= result.losses["guessing"].value:
+        figures = _both(result, "guessing", NEW_TASK)
+        text += f" Without, it does no better than a guess from its own labels: {figures}."
+    return {"How would a new task with no labels fare?": text}
 
 
-def _more_labels(result: "Comparison") -> str:
-    opening = (
-        "More labels would probably help"
-        if _sign(result, HALF) > 0
-        else "It is not clear that more labels would help"
-    )
-    return f"{opening}: with all of them, and with half, the model has {_both(result, HALF)}."
+def _more_labels(result: "Comparison") -> dict[str, str]:
+    if HALF not in result.losses:
+        return {}
+    opening = {
+        1: "More labels would probably help",
+        0: "It is not clear that more labels would help",
+        -1: "More labels did harm here",
+    }
+    return {
+        "Would more labels help?": f"{opening[_sign(result, HALF)]}: with all of them and with "
+        f"half, the model has {_gain(result, HALF)}."
+    }
+
+
+def _advise(result: "Comparison") -> dict[str, str]:
+    """Give the code that fits a rival which won. Repeating a past value needs none."""
+    kind = "Regressor" if result.loss == "squared error" else "Classifier"
+    linear = "RidgeCV()" if kind == "Regressor" else "LogisticRegression(max_iter=5000)"
+    commands: dict[str | None, str] = {
+        "linear": _PIPELINE.format(module="linear_model", model=linear),
+        "trees": _PIPELINE.format(module="ensemble", model=f"ExtraTrees{kind}()"),
+        "separate": f"{{t: mtml.Auto{kind}().fit(X[tasks == t], y[tasks == t]) "
+        "for t in set(tasks)}",
+        "pooled": f"mtml.Auto{kind}().fit(X, y)",
+        "Euclidean": f"mtml.Auto{kind}(metric=mtml.Euclidean()).fit(X, y, tasks=tasks)",
+    }
+    winner = _find_winner(result)
+    if result.loss is None or winner is None or winner not in commands:
+        return {}
+    table = "with the task as a column of text" if winner in ORDINARY else "without the task column"
+    return {
+        "What could be used instead?": f"To fit {_RIVALS[winner]} in Python, where X is the table "
+        f"{table}: `{commands[winner]}`."
+    }
