@@ -41,7 +41,7 @@ def made_up(losses=(), scores=(), reach=0.02, **fields):
 
 
 def first_pair(text):
-    return tuple(map(float, re.search(r"([\d.]+)%? against ([\d.]+)", text).groups()))
+    return tuple(map(float, re.search(r"([\d.]+)%? against ([\d.]*\d)", text).groups()))
 
 
 def answer(result, place):
