@@ -95,7 +95,7 @@ def scope(result: "Comparison") -> str:
     elif result.splitter is not None:
         how = f"by {result.splitter}, in {result.cv} folds"
     else:
-        how = f"at random, in {result.cv} folds"
+        how = f"at random, by {result.cv}-fold cross-validation"
     return (
         f"{sampling(result)} The figures are for {sum(result.n_rows.values()):,} rows of "
         f"{len(result.n_rows):,} tasks, held out {how}."
