@@ -258,3 +258,15 @@ def test_several_numeric_labels_fill_each_others_gaps(run, tmp_path, monkeypatch
     run("explain a.mtml t.csv --as-task rat")
     found = run("predict a.mtml t.csv")
     assert np.corrcoef(found["rat prediction"][::3], human[::3])[0, 1] > 0.9
+
+
+def test_a_risk_its_threshold_and_its_parts_keep_the_columns_that_tell_rows_apart(run, table):
+    table.assign(ill=np.where(table.level > 2, "yes", "no")).to_csv("all.csv", index=False)
+    run("fit all.csv --label ill --task site --ignore level,state -o a.mtml")
+    found = run("predict a.mtml all.csv --risk-threshold 0.2 --keep-columns dose")
+    assert {"seen", "dose"} <= set(found)
+    assert "ward" not in found
+    assert ((found.prediction == "yes") == (found["p(yes)"] >= 0.2)).all()
+    parts = run("contributions a.mtml all.csv --of-class yes")
+    parts = pd.read_csv(io.StringIO(parts))
+    assert_close(parts.baseline + parts.filter(like="from ").sum(axis=1), found["p(yes)"])

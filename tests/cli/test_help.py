@@ -21,7 +21,7 @@ def panels(*command):
 
 def test_the_usual_commands_come_first():
     _, first, *others = panels().values()
-    assert first == ["demo", "compare", "fit", "predict", "explain"]
+    assert first == ["demo", "compare", "fit", "predict", "explain", "contributions"]
     assert max(map(len, others)) <= 5
 
 

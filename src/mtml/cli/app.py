@@ -25,8 +25,9 @@ _COMMANDS: dict[str, dict[Callable[..., None], str]] = {
         demo: "",
         fitting.compare: "--label --task --report",
         fitting.fit: "--label --task --output",
-        applying.predict: "--output --probabilities",
+        applying.predict: "--output --probabilities --risk-threshold",
         applying.explain: "--neighbors --output",
+        applying.contributions: "--of-class --output",
     },
     "Keep a model up to date": {
         updating.add_rows: "--output --name",

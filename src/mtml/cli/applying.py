@@ -1,4 +1,4 @@
-"""The commands that ask a saved model about rows: predict, explain, neighbors and transform."""
+"""The commands that ask a saved model about rows: predictions, their reasons, and searches."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,18 +35,23 @@ def predict(
     quantiles: Annotated[
         str | None, typer.Option(help="Add a number's quantiles, as 0.1,0.5,0.9.", metavar="LIST")
     ] = None,
+    risk_threshold: Annotated[
+        float | None,
+        typer.Option(help="With two classes: predict the rarer one from this probability on."),
+    ] = None,
     keep: Annotated[
         float | None,
         typer.Option(help='Answer "unknown" for all but this share of ordinary rows, as 0.95.'),
     ] = None,
     precision: Annotated[
         float | None,
-        typer.Option(help='Answer "unknown" so that this share of the answers is right, as 0.9.'),
+        typer.Option(help='Answer "unknown" until this share of all answers is right, as 0.9.'),
     ] = None,
 ) -> None:
     """Predict each row's class with its probability, or its number with an interval.
 
-    Columns are matched by name, and those that are not features are kept.
+    With two classes, each one's probability is given too: sort on the rarer one's for its risk.
+    Columns are matched by name. Dates, texts and columns that are not features are kept.
 
     Example: mtml predict sites.mtml new_patients.csv -o predictions.csv
     """
@@ -77,6 +82,14 @@ def predict(
                 "--keep and --precision need a model that was fitted with no --method."
             )
         least = model.confidence_threshold(keep=keep, precision=precision)
+        if precision is not None and not least and len(model.classes_) == 2:
+            raise ValueError(
+                f"Over {precision:g} of all answers are right as it is, so --precision would "
+                f"withhold none. To choose which rows are called {model.event_!r}, give "
+                "--risk-threshold."
+            )
+    if risk_threshold is not None and not isinstance(model, mtml.AutoClassifier):
+        raise ValueError("--risk-threshold needs a model of two classes, fitted with no --method.")
 
     level = 0.9 if level is None else level
     if has_several(model):
@@ -87,7 +100,9 @@ def predict(
     elif labels_are_tasks(model) and query.as_task is None and query.task is None:
         rows, parts = read_query(model, replace(query, as_task=str(model.tasks_[0]))), []
         for task in model.tasks_.tolist():  # each is a label column, with its own classes
-            answers = _predict(model, rows.for_task(task), probabilities, level, levels, least)
+            answers = _predict(
+                model, rows.for_task(task), probabilities, level, levels, least, risk_threshold
+            )
             others = set(model.rows_.y) - set(model.rows_.y[model.rows_.tasks == task])
             foreign = answers.filter([f"p({name})" for name in others])
             parts.append(
@@ -96,7 +111,7 @@ def predict(
         answers = pd.concat(parts, axis=1)
     else:
         rows = read_query(model, query)
-        answers = _predict(model, rows, probabilities, level, levels, least)
+        answers = _predict(model, rows, probabilities, level, levels, least, risk_threshold)
     write_answers(rows, answers, query, [name for name in answers if name.endswith(_YIELDING)])
 
 
@@ -124,7 +139,39 @@ def explain(
     lines = model.explain(X, count, tasks=tasks, other_tasks=other_tasks).set_index("row")
     lines.insert(0, "prediction", model.predict(X, tasks=tasks)[lines.index])
     lines["columns"] = [", ".join(rows.used[key] for key in keys) for keys in lines["columns"]]
+    lines["values"] = [", ".join(map(_written, values)) for values in lines["values"]]
     write_answers(rows, lines.rename(columns=_HEADINGS), query)
+
+
+def contributions(
+    query: flags.Query,
+    of_class: Annotated[
+        str | None,
+        typer.Option(
+            help="The class whose probability to split.", show_default="the predicted one"
+        ),
+    ] = None,
+) -> None:
+    """Split each prediction into a baseline and each column's part, which add up to it.
+
+    Example: mtml contributions sites.mtml new_patients.csv --of-class yes
+    """
+    from mtml.cli.new_rows import hand_over, is_automatic, read_query, write_answers
+
+    model, query = open_one_label(query)
+    if not is_automatic(model):
+        raise ValueError("contributions needs a model that was fitted with no --method.")
+    rows = read_query(model, query)
+    X, tasks = hand_over(model, rows)
+    parts = model.contributions(X, tasks=tasks, of_class=of_class).reset_index(drop=True)
+    total, baseline = parts.sum(axis=1, min_count=len(parts.columns)), parts.iloc[:, 0]
+    unused = [name for name in model.encoder_.roles_ if name not in rows.used]
+    lines = parts.iloc[:, 1:].drop(columns=unused, errors="ignore").add_prefix("from ")
+    lines.insert(0, "baseline", baseline)
+    if isinstance(model, mtml.AutoClassifier):
+        lines.insert(0, "probability" if of_class is None else f"p({of_class})", total)
+    lines.insert(0, "prediction", model.predict(X, tasks=tasks))
+    write_answers(rows, lines[total.notna()], query)
 
 
 def neighbors(
@@ -248,6 +295,7 @@ def _predict(
     level: float,
     quantiles: list[float],
     least: float | None,
+    risk_threshold: float | None,
 ) -> "pd.DataFrame":
     """Return the model's answers as columns. A row whose task has no rows gets no line."""
     import pandas as pd
@@ -259,9 +307,13 @@ def _predict(
     if probabilities or isinstance(model, mtml.AutoClassifier):
         shares = pd.DataFrame(model.predict_proba(X, tasks=tasks))
     if isinstance(model, mtml.AutoClassifier):  # `predict` would compute the shares again
-        best = model.classes_[shares.idxmax(axis=1)]
-        answers = pd.DataFrame({"prediction": best, "probability": shares.max(axis=1)})
-        answered = shares.any(axis=1)
+        best = shares.idxmax(axis=1).to_numpy()
+        if risk_threshold is not None:
+            called = model.predict(X, tasks=tasks, risk_threshold=risk_threshold)
+            best = (called == model.classes_[1]).astype(int)
+        chances = shares.to_numpy()[shares.index, best]
+        answers = pd.DataFrame({"prediction": model.classes_[best], "probability": chances})
+        answered, probabilities = shares.any(axis=1), probabilities or shares.shape[1] == 2
     else:
         answers = pd.DataFrame({"prediction": model.predict(X, tasks=tasks)})
         answered = answers["prediction"].notna()
@@ -283,6 +335,12 @@ def _predict(
         answers.loc[doubted, "prediction"] = unknown
         say(f"{doubted.sum():,} row(s) have a confidence below {least:.3g}, and are unknown.")
     return answers
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "similar" if value is None else str(value).removesuffix(" 00:00:00")
 
 
 def _exclude_self(lines: "pd.DataFrame", ids: Any, count: int) -> "pd.DataFrame":

@@ -228,6 +228,9 @@ class Query(Reading):
     unknown: Annotated[
         Unknown, typer.Option(help="On an unseen task: stop, or use the shared metric.")
     ] = Unknown.error
+    shown: Annotated[
+        Names, option("--keep-columns", "Features to keep in the result too; all keeps every one.")
+    ] = None
     output: Output = None
     as_json: Json = False
     seed: Seed = 0

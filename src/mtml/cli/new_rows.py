@@ -20,7 +20,7 @@ from mtml.cli.tables import (
     read_tasks,
 )
 from mtml.cli.terminal import say
-from mtml.columns.encoder import inputs
+from mtml.columns.encoder import columns_of, inputs
 from mtml.columns.totals import find_totals
 from mtml.compute.arrays import Array
 from mtml.core.estimator import last_step
@@ -51,6 +51,14 @@ class NewRows(NamedTuple):
     positions: Array  # in the table
     X: pd.DataFrame  # under the model's names, with no task column
     tasks: pd.Series
+    shown: tuple[str, ...] = ()  # the features that are written beside the answers
+
+    @property
+    def kept(self) -> pd.DataFrame:
+        """The table's columns that go into the result."""
+        return self.table.frame.drop(
+            columns=[it for it in self.used.values() if it not in self.shown]
+        )
 
     def take(self, rows: Any) -> Self:
         """Return some of the rows, by position or by a mask."""
@@ -138,8 +146,14 @@ def read_query(model: Any, query: Query, repeats: int = 1) -> NewRows:
         for part in (model, last_step(getattr(model, "metric_", model))):
             part.set_params(handle_unknown="shared")
     rows = read_new_rows(model, query.data, query, query.task, query.as_task, "--as-task")
-    kept = rows.table.frame.drop(columns=list(rows.used.values()))
-    check_output(kept, query.output, query.as_json, repeats)
+    if query.shown == ["all"] and "all" not in rows.table.frame:
+        shown = list(rows.used.values())
+    else:  # dates and titles tell rows apart
+        columns = [] if getattr(model, "encoder_", None) is None else columns_of(model.encoder_)
+        telling = [it.name for it in columns if it.role in ("date", "text") or it.terms is not None]
+        shown = find_listed(rows.table, query.shown) + [rows.used[name] for name in telling]
+    rows = rows._replace(shown=tuple(shown))
+    check_output(rows.kept, query.output, query.as_json, repeats)
     return rows
 
 
@@ -205,7 +219,7 @@ def write_answers(
     The index of `answers` holds positions among the rows. A row with no line keeps its place. Of
     two columns with one name the table's gets an underscore, unless the other is `yielding`.
     """
-    kept = rows.table.frame.drop(columns=list(rows.used.values())).reset_index(drop=True)
+    kept = rows.kept.reset_index(drop=True)
     names = ["index" if UNNAMED.fullmatch(name) else name for name in kept.columns]
     computed = list(answers.columns)
     for place, name in enumerate(computed):

@@ -39,6 +39,7 @@ from mtml.learners.fitted import fit_of
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors import metric, sharded
+from mtml.predictors.contributions import Answer, contributions
 from mtml.predictors.explain import column_importances, describe_clocks, explain
 from mtml.predictors.fitting import Effort, arrange, fit_model
 from mtml.predictors.model import Model
@@ -192,14 +193,49 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         -------
         pandas DataFrame
             A line for each pair, with "row" (the position in X), "rank", the training row's "id",
-            "task" and "target", its "weight", "columns" (those in which, under the learned metric,
-            it is much nearer than a typical row), and "borrowed": the share of all the weight
-            that lies on other tasks' rows. If that is all of it, one line of rank 0 says so.
+            "task" and "target", its "weight", "columns" (those that matter, and in which the two
+            agree although most rows do not) with its "values" there, and "borrowed": the share of
+            all the weight on other tasks' rows. If that is all of it, one line of rank 0 says so.
         """
         COUNT.check("n_neighbors", n_neighbors)
         COUNT.check("n_columns", n_columns)
         options: Any = {"n_rows": n_neighbors, "n_columns": n_columns, "other_tasks": other_tasks}
-        return self._ask(partial(explain, names=inputs(self.encoder_), **options), X, tasks)[1]
+        return self._ask(partial(explain, columns=columns_of(self.encoder_), **options), X, tasks)[
+            1
+        ]
+
+    @on_snapshot
+    def contributions(self, X: Table, *, tasks: Any = None, of_class: Any = None) -> pd.DataFrame:
+        """Split each prediction into a baseline, and a signed part for each column and the task.
+
+        The parts are sampled Shapley values of the model's own answers, against its training rows.
+        They say what the model does, and not what causes what.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+        tasks : array-like of shape (n_rows,) or one task, optional
+        of_class : label, optional
+            The class whose probability to split; by default each row's most probable one.
+
+        Returns
+        -------
+        pandas DataFrame
+            "baseline", which is the answer for a typical row, and then the columns of the fit; with
+            no task column, also "task". Each line adds up to the prediction, or to the probability.
+        """
+        self._own_rows("contributions")
+        queries, names = self._encode(X, tasks), self._names()
+        answer, chosen = self._answers_to_split(X, tasks, of_class)
+        texts = np.flatnonzero([column.terms is not None for column in columns_of(self.encoder_)])
+        parts = contributions(self._model, queries, answer, chosen, texts)
+        if (task := self._task_name()) is None:
+            names = [*names, task := _distinct("task", names)]
+        headings = [baseline := _distinct("baseline", names), *inputs(self.encoder_), task]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        table = pd.DataFrame(parts, index, pd.Index(headings, tupleize_cols=False))
+        is_alone = self.task_column is None and len(self.tasks_) == 1
+        return table.reindex(columns=[baseline, *names[: -1 if is_alone else None]], fill_value=0.0)
 
     @on_snapshot
     def confidence(self, X: Table, *, tasks: Any = None) -> Array:
@@ -368,6 +404,10 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         raise NotImplementedError
 
     def _make_target(self, rows: Rows, usual_size: float) -> Target:
+        raise NotImplementedError
+
+    def _answers_to_split(self, X: Table, tasks: Any, of_class: Any) -> tuple[Answer, Array]:
+        """Return the function from encoded rows to answers, and which answer is each row's."""
         raise NotImplementedError
 
     def _check_held_out(self, held_out: list[HeldOut]) -> list[Finding]:
@@ -579,6 +619,10 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
     def _restored(self) -> None:
         parts, self._parts = self._parts, None
         self._keep(self._model if parts is None else sharded.joined(self._model, parts.rows))
+
+
+def _distinct(name: str, taken: list[Any]) -> str:
+    return _distinct(f"{name}_", taken) if name in taken else name
 
 
 def _with_mask(question: Callable[..., Any], model: Model, queries: Queries) -> tuple[Array, Any]:

@@ -7,19 +7,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from mtml.columns.checks.findings import Finding
 from mtml.columns.checks.table import check_predictions
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned, map_partitions
-from mtml.core.options import SHARE
+from mtml.core.options import LEVEL, SHARE
 from mtml.core.snapshots import on_snapshot
 from mtml.core.state import require_fitted, with_options
-from mtml.core.tasks import accuracy, encode
+from mtml.core.tasks import accuracy, codes_in, encode
 from mtml.core.text import quote
 from mtml.exceptions import UninformativeTaskWarning, warn
 from mtml.neighbors.rows import Rows
 from mtml.predictors.base import AutoPredictor
+from mtml.predictors.contributions import Answer
 from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.model import NOWHERE, Model
 from mtml.predictors.pools import Batch, HeldOut
@@ -46,6 +48,8 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
     ----------
     {attributes}
     classes_ : ndarray of shape (n_classes,)
+    event_ : label
+        The rarest class. With two classes, its probability is the risk.
 
     Examples
     --------
@@ -61,7 +65,14 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
     class_weight: str | Mapping[Hashable, float] | None = None
 
     @on_snapshot
-    def predict(self, X: Table, *, tasks: Any = None, min_confidence: float = 0) -> Array:
+    def predict(
+        self,
+        X: Table,
+        *,
+        tasks: Any = None,
+        min_confidence: float = 0,
+        risk_threshold: float | None = None,
+    ) -> Array:
         """Return each row's most probable class, or None for "unknown".
 
         Parameters
@@ -71,6 +82,8 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         min_confidence : float, default=0
             A row whose `confidence` is below this gets None; see `confidence_threshold`. So does,
             with a warning, a row whose task has no rows that it may use.
+        risk_threshold : float, optional
+            With two classes: a row gets the rarer one, `event_`, from this probability on.
 
         Returns
         -------
@@ -78,13 +91,20 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         """
         SHARE.check("min_confidence", min_confidence)
         require_fitted(self)
+        cut = None
+        if risk_threshold is not None:
+            LEVEL.check("risk_threshold", risk_threshold)
+            if len(self.classes_) != 2:
+                raise ValueError(
+                    f"risk_threshold is for two classes; there are {len(self.classes_)}."
+                )
+            cut = self.classes_.tolist().index(self.event_), risk_threshold
         if is_partitioned(X):
+            options = {"min_confidence": min_confidence, "risk_threshold": risk_threshold}
             homes = self._model.homes[: None if self.handle_unknown == "shared" else -1]
             dtype = object if min_confidence or NOWHERE in homes else self.classes_.dtype
-            return map_partitions(
-                self, "predict", X, tasks, None, dtype, min_confidence=min_confidence
-            )
-        winners = self._predict(partial(_winners, least=min_confidence), -1, X, tasks)
+            return map_partitions(self, "predict", X, tasks, None, dtype, **options)
+        winners = self._predict(partial(_winners, least=min_confidence, cut=cut), -1, X, tasks)
         if (winners >= 0).all() and not min_confidence:
             return self.classes_[winners]
         return np.append(self.classes_.astype(object), np.array([None]))[winners]
@@ -124,6 +144,25 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         """
         rows, predicted = self._read_scored(X, y, tasks, sample_weight)
         return accuracy(rows.y, predicted, self.classes_, rows.weights)
+
+    @property
+    def event_(self) -> Any:
+        """The rarest class; of equally rare ones, the last."""
+        check_is_fitted(self)
+        counts = np.bincount(self._model.rows.y)
+        return self.classes_.tolist()[np.flatnonzero(counts == counts.min())[-1]]
+
+    def _answers_to_split(self, X: Table, tasks: Any, of_class: Any) -> tuple[Answer, Array]:
+        chosen, blank = (
+            self.predict_proba(X, tasks=tasks).argmax(axis=1),
+            np.zeros(len(self.classes_)),
+        )
+        if of_class is not None:
+            chosen[:] = codes_in(self.classes_, [of_class])[0]
+            if chosen[0] < 0:
+                raise ValueError(f"of_class is {of_class!r}, which is not among classes_.")
+        options: Any = {"answer": _probabilities, "blank": blank, "n_jobs": self.n_jobs}
+        return partial(self._model.predict, **options), chosen
 
     def _with_targets(self, rows: Rows, y: Array) -> Rows:
         classes, labels = encode(y, "y", len(y))
@@ -165,9 +204,14 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         return check_predictions(*self.classes_[codes])
 
 
-def _winners(model: Model[Classes], batch: Batch, least: float) -> Array:
-    """Return the code of each most probable class, or -1 where the confidence is too low."""
-    winners = batch.pool.columns[model.target.probabilities(batch).argmax(axis=1)]
+def _winners(
+    model: Model[Classes], batch: Batch, least: float, cut: tuple[int, float] | None
+) -> Array:
+    """Return each class's code, or -1 if unsure. `cut` has an event's code, and its threshold."""
+    if cut is None:
+        winners = batch.pool.columns[model.target.probabilities(batch).argmax(axis=1)]
+    else:
+        winners = np.where(_probabilities(model, batch)[:, cut[0]] >= cut[1], cut[0], 1 - cut[0])
     return np.where(model.confidence(batch) >= least, winners, -1) if least else winners
 
 

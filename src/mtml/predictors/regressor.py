@@ -17,6 +17,7 @@ from mtml.core.snapshots import on_snapshot
 from mtml.core.state import require_fitted, with_options
 from mtml.exceptions import DataWarning, warn
 from mtml.neighbors.rows import Rows
+from mtml.predictors.contributions import Answer
 from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.fitting import calibrate, hold_out
 from mtml.predictors.model import Model
@@ -172,6 +173,13 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
                 DataWarning,
             )
         return found
+
+    def _answers_to_split(self, X: Table, tasks: Any, of_class: Any) -> tuple[Answer, Array]:
+        if of_class is not None:
+            raise ValueError("of_class is for classes, and this model predicts a number.")
+        model, means = self._model, partial(_means, least=0)
+        chosen = np.zeros(len(self.predict(X, tasks=tasks)), int)  # it warns, as for a prediction
+        return lambda rows: model.predict(rows, means, np.nan, self.n_jobs)[:, None], chosen
 
     def _keep(self, model: Model) -> None:
         super()._keep(model)
