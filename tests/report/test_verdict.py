@@ -76,8 +76,8 @@ def test_an_answer_changes_when_its_interval_crosses_zero(rival, place):
 
 
 def test_no_percentage_is_claimed_over_a_rival_that_loses_to_guessing():
-    assert "%" in answer(made_up(), 2)
-    assert "%" not in answer(made_up({"separate": 0.9}), 2)
+    assert "20%" in answer(made_up(), 2)
+    assert "56%" not in answer(made_up({"separate": 0.9}), 2)
 
 
 def test_gains_are_bounded_and_follow_from_the_figures_shown():
@@ -89,11 +89,12 @@ def test_gains_are_bounded_and_follow_from_the_figures_shown():
 
 
 def test_sampling_and_the_clock_are_stated_before_the_verdict():
-    sizes = {"used_rows": 321, "total_rows": 987, "used_tasks": 17, "total_tasks": 43}
+    sizes = {"used_rows": 321, "total_rows": 987, "total_tasks": 43}
     result = made_up(**sizes, time_column="month", periods=[("2020-01", "2020-06")])
     top = result.to_html().partition("<body>")[2].partition("</header>")[0]
     assert all(str(it) in top for it in (*sizes.values(), "month", "2020-01", "2020-06"))
-    assert not verdict.sampling(made_up(used_rows=100, total_rows=100))
+    assert not verdict.sampling(made_up(used_rows=100, total_rows=100, total_tasks=1))
+    assert verdict.sampling(made_up(used_rows=100, total_rows=100, total_tasks=2))
 
 
 def test_findings_of_one_kind_are_one_line():

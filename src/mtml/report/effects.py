@@ -40,7 +40,7 @@ class Effects:
             self.unit = f"risk of “{label(result.event)}”, %"
             self.lines = {"": 100.0 * (classes == result.event)}
         elif result.ordered:
-            self.unit = f"mean class, where “{label(result.classes[0])}” is 1"
+            self.unit = f"mean class, 1 to {len(result.classes)}"
             self.lines = {"": pd.Index(result.classes).get_indexer(classes) + 1.0}
         else:
             self.unit, commonest = "probability, %", pd.Series(self.y).value_counts()[:_CLASSES]
@@ -83,7 +83,7 @@ class Effects:
         rng = np.random.default_rng(0)
         for code in largest[sizes[largest] > 1]:
             rows, task = self.shuffled[self.codes[self.shuffled] == code][:_ROWS], self.names[code]
-            own, again = self.X.iloc[rows], np.resize(rows, len(rows) * _OTHER_TASKS)
+            own, again = self.X.iloc[rows], rows.repeat(_OTHER_TASKS)
             others = np.resize(rng.permutation(self.names), len(again))
             ours = self._ask(own, self.tasks[rows])[:, 0]
             level = ours.mean() - self._ask(self.X.iloc[again], others).mean()
@@ -104,7 +104,7 @@ class Effects:
     def draw_curve(
         self, ax: Axes, curve: pd.DataFrame, peers: list[pd.DataFrame], added: bool = False
     ) -> None:
-        """Plot a curve on the scale of its peers."""
+        """Plot a curve on the scale of its peers, so that a small effect looks small."""
         kind, style = curve.index.dtype.kind, "-"
         across = curve.index if kind in "fM" else np.arange(len(curve))
         if kind == "M":
@@ -119,7 +119,8 @@ class Effects:
             ax.set_xticks(across[::step], names, rotation=45, ha="right", rotation_mode="anchor")
         lines = ax.plot(across, curve.to_numpy(), style, markersize=4)
         for peer in peers:
-            ax.update_datalim([(0, peer.min(axis=None)), (0, peer.max(axis=None))], updatex=False)
+            reach = peer - peer.mean() if added else peer
+            ax.update_datalim([(0, reach.min(axis=None)), (0, reach.max(axis=None))], updatex=False)
         ax.autoscale_view()
         unit = f"change in {self.unit}" if added else self.unit
         ax.set(xlabel=label(curve.index.name), ylabel=fill(unit, 26))

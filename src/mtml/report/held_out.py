@@ -55,7 +55,9 @@ class Promises:
     def __init__(self, stated: Array, hits: Array) -> None:
         self.hits, self.bins = hits, _split_by_value(stated, _PROBABILITY_BINS)
         self.overall = Calibration.of(hits, stated.mean())
-        self.bands = [Calibration.of(hits[rows], stated[rows].mean()) for rows in self.bins]
+        self.bands = [
+            Calibration.of(hits[rows], stated[rows].mean(), len(self.bins)) for rows in self.bins
+        ]
 
     def draw(self, ax: Axes, xlabel: str, ylabel: str) -> None:
         """Plot what happened against what was stated. Bands that fail are red."""
@@ -161,7 +163,7 @@ class HeldOutNumbers:
             f"{round_off(self.guess[rows].min())} to {round_off(self.guess[rows].max())}": rows
             for rows in _split_by_value(self.guess, _INTERVAL_BINS)
         }
-        codes, names = pd.factorize(predictions["task"])
+        names, codes = encode(predictions["task"].tolist(), "tasks", len(truth))
         self.tasks = {names[code]: rows for code, rows in rows_by_code(codes)}
         self.median_error, self.large_error = np.quantile(np.abs(self.errors), [0.5, 0.9])
         self.drawn = thinned(np.arange(len(truth)), _MOST_POINTS)

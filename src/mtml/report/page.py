@@ -57,7 +57,9 @@ def render_report(result: Comparison, source: str | None, examples: bool) -> str
     notes = result.table_notes
     if subject is not None:
         model = subject.fit(np.arange(len(subject.y)))
-        notes = [*notes, *getattr(model, "notes_", [])]
+        # This fit reads cleaned cells, so its own account of the table would differ.
+        reread = getattr(getattr(model, "encoder_", None), "notes_", [])
+        notes = [*notes, *(it for it in getattr(model, "notes_", []) if it not in reread)]
         if hasattr(model, "feature_importances_"):
             found["shares"] = model.feature_importances_.sort_values(ascending=False, kind="stable")
             found["effects"] = Effects(result, subject, model)

@@ -49,11 +49,16 @@ def saving(result: "Comparison", losses: dict[str, Estimate], rival: str) -> Est
 
     A share of the rival's own loss would have no bound where the rival is nearly perfect.
     """
-    whole = max(losses[rival].value, losses["multitask"].value, 1e-300)
-    shares = np.clip(np.divide(losses[f"gain over {rival}"], whole), -1, 1)
-    if result.loss == "squared error":  # which is shown as its root
-        shares = np.sign(shares) * (1 - np.sqrt(1 - np.abs(shares)))
-    return Estimate(*(100 * shares).tolist())
+    less, whole = sorted((losses[rival].value, losses["multitask"].value))
+    if result.loss == "squared error":  # shown as roots: (a − b) / (a + √ab) is 1 − √b / √a
+        whole += less**0.5 * whole**0.5
+    shares = np.divide(losses[f"gain over {rival}"], max(whole, 1e-300))
+    return Estimate(*(100 * shares.clip(-1, 1)).tolist())
+
+
+def write_gain(gain: Estimate) -> list[str]:
+    """Write a gain in percent and its interval's ends, with a decimal if a sign depends on it."""
+    return [f"{end:+z.{int(min(map(abs, gain)) < 1)}f}" for end in gain]
 
 
 def amount(value: float, extra: int = 0) -> str:
@@ -87,10 +92,14 @@ def list_tasks(
     return [*rows, ("overall", sum(result.n_rows.values()), result.overall, result.losses)]
 
 
+def other_measures(result: "Comparison") -> dict[str, dict[str, Estimate]]:
+    """Return the errors in the target's units, less the one that the typical error stands for."""
+    return {k: v for k, v in result.measures.items() if k != "root mean squared error"}
+
+
 def tabulate_methods(result: "Comparison") -> list[list[str]]:
     """Return a header, and a row of each method's figures, led by what the verdict rests on."""
-    # The typical error is that measure already, and two averages of it would only confuse.
-    others = {k: v for k, v in result.measures.items() if k != "root mean squared error"}
+    others = other_measures(result)
     first = [name_loss(result)] if result.loss else []
     cells = [["method", *first, f"{name_score(result)}, %", *others]]
     cells[0].insert(2, "95% interval")
@@ -107,10 +116,12 @@ def tabulate_methods(result: "Comparison") -> list[list[str]]:
 def tabulate_tasks(result: "Comparison") -> list[list[str]]:
     """Return a header, a row of each task's figures, and a row of the overall ones."""
     methods = [it for it in ("guessing", *METHODS) if it in result.overall]
+    if result.loss is not None:  # it is in the table of methods, and the gain must stay in view
+        methods.remove("Euclidean")
     cells = [["task", "rows", *methods, "gain", "interval"]]
     for task, size, scores, losses in list_tasks(result):
         if losses:
-            value, low, high = (f"{end:+z.0f}" for end in saving(result, losses, "separate"))
+            value, low, high = write_gain(saving(result, losses, "separate"))
             shown = [write_loss(result, losses[method].value) for method in methods]
         else:
             value, low, high = (f"{100 * end:+z.1f}" for end in scores[GAIN])

@@ -12,9 +12,12 @@ from mtml.report.scores import (
     HALF,
     NEW_TASK,
     ORDINARY,
+    amount,
     name_loss,
     name_score,
+    other_measures,
     saving,
+    write_gain,
     write_loss,
 )
 
@@ -47,7 +50,7 @@ def headline(result: "Comparison") -> str:
         return f"{_RIVALS[winner].capitalize()} does better than this model"
     rival, text = best_rival(result), "Better than guessing"
     if rival is not None and _sign(result, rival) > 0:
-        text += f", and than the best rival, {_RIVALS[rival]}"
+        text += f", and than the best ordinary rival, {_RIVALS[rival]}"
     elif rival is not None:
         text += f", but not clearly better than {_RIVALS[rival]}"
     return f"{text}. Sharing helps" if result.sharing_helps and _can_stand_alone(result) else text
@@ -63,7 +66,7 @@ def answers(result: "Comparison") -> dict[str, str]:
     return {
         _GUESSING: _guessing(result),
         "Is it better than ordinary methods?": " ".join(
-            f"It is {_RELATIONS[_sign(result, it)]} {_RIVALS[it]}: {_both(result, it)}."
+            f"It is {_RELATIONS[_sign(result, it)]} {_RIVALS[it]}: {_gain(result, it)}."
             for it in _rank(result, ORDINARY)
         ),
         _SHARING: _model_sharing(result),
@@ -75,14 +78,15 @@ def answers(result: "Comparison") -> dict[str, str]:
 
 def sampling(result: "Comparison") -> str:
     """Say how much of the table was used, or nothing if all of it was."""
-    if result.used_rows >= result.total_rows:
-        return ""
-    tasks = f"{result.used_tasks:,} of" if result.used_tasks < result.total_tasks else "all"
-    return (
-        f"Only {result.used_rows:,} of {result.total_rows:,} rows were used, from {tasks} "
-        f"{result.total_tasks:,} tasks. To turn sampling off, give `--max-rows "
-        f"{result.total_rows}`, or `max_rows=None` in Python."
-    )
+    said = []
+    if result.used_rows < result.total_rows:
+        said.append(
+            f"Only {result.used_rows:,} of {result.total_rows:,} rows were used. To turn sampling "
+            f"off, give `--max-rows {result.total_rows}`, or `max_rows=None` in Python."
+        )
+    if len(result.n_rows) < result.total_tasks:
+        said.append(f"Only {len(result.n_rows):,} of {result.total_tasks:,} tasks were scored.")
+    return " ".join(said)
 
 
 def scope(result: "Comparison") -> str:
@@ -166,10 +170,8 @@ def _gain(result: "Comparison", rival: str) -> str:
     """Quote the model's figure beside a rival's, and the interval that the claim rests on."""
     if result.loss is None:
         return _both(result, rival)
-    gain = saving(result, result.losses, rival)
-    digits = int(min(map(abs, gain)) < 1)
-    value, low, high = (f"{end:+.{digits}f}%" for end in gain)
-    return f"{_both(result, rival)}, a gain of {value} (95% interval {low} to {high})"
+    value, low, high = write_gain(saving(result, result.losses, rival))
+    return f"{_both(result, rival)}, a gain of {value}% (95% interval {low}% to {high}%)"
 
 
 def _subject(result: "Comparison") -> str:
@@ -182,7 +184,10 @@ def _guessing(result: "Comparison") -> str:
         text = f"{opening} by {_both(result, 'guessing', score=True)}"
         return f"{text}, though not by {_gain(result, 'guessing')}." if result.loss else f"{text}."
     text = f"{opening}: {_gain(result, 'guessing')}."
-    if result.loss in (None, "squared error"):
+    for name, found in other_measures(result).items():
+        ours, theirs = (amount(found[it].value) for it in ("multitask", "guessing"))
+        text += f" By {name}, it has {ours} against {theirs}."
+    if result.loss != "log loss":
         return text
     if by_score["multitask"].value > by_score["guessing"].value:
         return f"{text} It has {_both(result, 'guessing', score=True)}."
@@ -241,7 +246,7 @@ def _model_sharing(result: "Comparison") -> str:
     text += _tasks(result)
     for rival in ("pooled", "Euclidean"):
         if (sign := _sign(result, rival)) < 0 or rival == "pooled":
-            text += f" The model is {_RELATIONS[sign]} {_RIVALS[rival]}: {_both(result, rival)}."
+            text += f" The model is {_RELATIONS[sign]} {_RIVALS[rival]}: {_gain(result, rival)}."
     return text
 
 
