@@ -88,6 +88,15 @@ def test_gains_are_bounded_and_follow_from_the_figures_shown():
     assert gain == pytest.approx(100 * (1 - ours / theirs), abs=0.5)
 
 
+def test_an_error_on_each_tasks_scale_is_told_from_one_in_units():
+    def in_units(factor):
+        errors = figures({k: factor * v**0.5 for k, v in USUAL.items()}, 1)
+        return made_up(loss="squared error", measures={"root mean squared error": errors})
+
+    assert "632" in answer(in_units(1000), 0)
+    assert answer(in_units(1), 0).count("0.632") == 1
+
+
 def test_sampling_and_the_clock_are_stated_before_the_verdict():
     sizes = {"used_rows": 321, "total_rows": 987, "total_tasks": 43}
     result = made_up(**sizes, time_column="month", periods=[("2020-01", "2020-06")])

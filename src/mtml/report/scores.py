@@ -1,5 +1,6 @@
 """The methods that `compare` tries, and their scores as a reader sees them."""
 
+import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,7 @@ ORDINARY = {
     LAST_VALUE: "repeating the last value",
     LAST_SEASON: "repeating the same season last year",
 }
+_ROOT = "root mean squared error"
 MEANINGS = {
     "multitask": "the tasks learned together",
     "separate": "each task alone",
@@ -68,7 +70,17 @@ def amount(value: float, extra: int = 0) -> str:
 
 def name_loss(result: "Comparison") -> str:
     """Return what a reader calls the figure that `write_loss` gives."""
-    return "typical error" if result.loss == "squared error" else str(result.loss)
+    if result.loss != "squared error":
+        return str(result.loss)
+    return "typical error in standard deviations" if _is_scaled(result) else "typical error"
+
+
+def _is_scaled(result: "Comparison") -> bool:
+    """Say whether squared error is on each task's own scale, as when the targets are unrelated."""
+    if _ROOT not in result.measures:
+        return False
+    in_units = result.measures[_ROOT]["multitask"].value
+    return not math.isclose(in_units**2, result.losses["multitask"].value, rel_tol=1e-6)
 
 
 def write_loss(result: "Comparison", loss: float, extra: int = 0) -> str:
@@ -94,7 +106,7 @@ def list_tasks(
 
 def other_measures(result: "Comparison") -> dict[str, dict[str, Estimate]]:
     """Return the errors in the target's units, less the one that the typical error stands for."""
-    return {k: v for k, v in result.measures.items() if k != "root mean squared error"}
+    return {k: v for k, v in result.measures.items() if k != _ROOT or _is_scaled(result)}
 
 
 def tabulate_methods(result: "Comparison") -> list[list[str]]:
