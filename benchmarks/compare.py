@@ -1,6 +1,7 @@
 """How far `compare` can be trusted on raw tables: its power, its intervals and its false claims."""
 
 import warnings
+from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -14,26 +15,33 @@ from benchmarks.table_suite import is_numeric, split_table, table_names, task_me
 ROWS = 30
 
 
+def make_model(rows):
+    return (mtml.AutoRegressor if is_numeric(rows.y) else mtml.AutoClassifier)(task_column="task")
+
+
 def run(train, seed):
-    model = (mtml.AutoRegressor if is_numeric(train.y) else mtml.AutoClassifier)(task_column="task")
-    return model, mtml.compare(
-        train.X, train.y, groups=train.groups, model=model, random_state=seed
-    )
+    """Compare on random folds, since the suite's own split is random."""
+    options = {"time_column": None, "scoring": "accuracy", "random_state": seed}
+    return mtml.compare(train.X, train.y, groups=train.groups, model=make_model(train), **options)
 
 
 def honest(data, name, seed):
-    """Return whether sharing helps, the estimated error with its interval, and the true error."""
+    """Return whether sharing helps, the error with its interval, the true one, and two costs."""
     train, test = split_table(data, name, seed, ROWS)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        model, result = run(train, seed)
-        predicted = model.fit(train.X, train.y, groups=train.groups).predict(test.X)
+        start = process_time()
+        result = run(train, seed)
+        middle = process_time()
+        model = make_model(train).fit(train.X, train.y, groups=train.groups)
+        seconds = middle - start, process_time() - middle
+        predicted = model.predict(test.X)
     if is_numeric(train.y):
         estimate = np.sqrt(result.losses["multitask"]) / test.y.std()
         error = np.sqrt(task_mean((predicted - test.y) ** 2, test)) / test.y.std()
     else:
         value, low, high = result.overall["multitask"]
         estimate, error = 1 - np.array([value, high, low]), task_mean(predicted != test.y, test)
-    return result.sharing_helps is True, *100 * estimate, 100 * error
+    return result.sharing_helps is True, *100 * estimate, 100 * error, *seconds
 
 
 def shuffled(data, name, seed):
@@ -41,7 +49,7 @@ def shuffled(data, name, seed):
     train, rng = split_table(data, name, seed, ROWS)[0], np.random.default_rng(seed)
     y = train.y.groupby(train.X.task).transform(lambda own: rng.permutation(own.to_numpy()))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        result = run(train._replace(y=pd.Series(y, dtype=train.y.dtype)), seed)[1]
+        result = run(train._replace(y=pd.Series(y, dtype=train.y.dtype)), seed)
     return not result.better_than_guessing and result.sharing_helps is None
 
 
@@ -53,15 +61,18 @@ def on_all_tables(experiment, trial):
 
 def verdicts(experiment):
     rows = [["table", "sharing helps", "estimated error", "± (95%)", "held-out error", "covered"]]
-    totals = np.zeros(2)
+    rows[0].append("cost in fits")
+    totals = np.zeros(4)
     for name, found in on_all_tables(experiment, honest).items():
-        helps, value, low, high, error = found.T
+        helps, value, low, high, error, comparing, fitting = found.T
         counts = helps.sum(), ((low <= error) & (error <= high)).sum()
         figures = (f"{part.mean():.1f}" for part in (value, (high - low) / 2, error))
         rows.append([name, f"{counts[0]:.0f}", *figures, str(counts[1])])
-        totals += counts
+        rows[-1].append(f"{comparing.sum() / fitting.sum():.1f}")
+        totals += [*counts, comparing.sum(), fitting.sum()]
     runs = (len(rows) - 1) * len(experiment.seeds)
     rows.append([f"**of {runs} runs**", f"{totals[0]:.0f}", "", "", "", f"{totals[1]:.0f}"])
+    rows[-1].append(f"{totals[2] / totals[3]:.1f}")
     experiment.write_tables("compare", [rows])
 
 

@@ -122,7 +122,7 @@ def compare(
     ] = None,
     folds: Annotated[
         int | None,
-        typer.Option(min=2, max=flags.MOST_FOLDS, help="By default 5, or 3 periods in time."),
+        typer.Option(min=2, max=flags.MOST_FOLDS, help="By default 4, or 3 periods in time."),
     ] = None,
     max_rows: Annotated[
         int | None,
@@ -185,7 +185,7 @@ def compare(
         time_budget=time_budget,
         n_jobs=jobs,
         random_state=seed,
-        verbose=True,
+        verbose="auto",
     )
     show(str(result), json.loads(result.to_json()), as_json, output)
     if report is not None:

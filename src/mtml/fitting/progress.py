@@ -3,15 +3,17 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from time import monotonic
 
 _QUIET_SECONDS = 5  # before a log's first line, and between its lines
 
 
 @contextmanager
-def progress(title: str, total: int, verbose: bool | int) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each step. Progress goes to standard error."""
+def progress(title: str, total: int, verbose: int | str) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each step. Progress goes to standard error.
+
+    With `verbose="auto"`, work that ends quickly leaves nothing in a log.
+    """
     if not verbose:
         yield lambda: None
         return
@@ -20,7 +22,7 @@ def progress(title: str, total: int, verbose: bool | int) -> Iterator[Callable[[
 
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
-        yield _logger(title, total)
+        yield from _log(title, total, verbose != "auto")
         return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console) as display:
@@ -29,15 +31,17 @@ def progress(title: str, total: int, verbose: bool | int) -> Iterator[Callable[[
         display.update(bar, total=display.tasks[0].completed)  # a solver may finish early
 
 
-def _logger(title: str, total: int) -> Callable[[], None]:
-    steps, start = count(1), monotonic()
-    latest = start
+def _log(title: str, total: int, always: bool) -> Iterator[Callable[[], None]]:
+    start = latest = monotonic()
+    done = 0
 
     def tick() -> None:
-        nonlocal latest
-        done = next(steps)
-        if (time := monotonic()) - latest >= _QUIET_SECONDS:
+        nonlocal done, latest
+        done += 1
+        if (time := monotonic()) - latest >= _QUIET_SECONDS and done < total:
             latest = time
-            print(f"{title}: {done} of {total}, after {time - start:.0f} s", file=sys.stderr)
+            print(f"{title}: {done}/{total} after {time - start:.0f} s", file=sys.stderr)
 
-    return tick
+    yield tick
+    if always or latest > start:
+        print(f"{title}: {done}/{done}, done in {monotonic() - start:.0f} s", file=sys.stderr)

@@ -118,7 +118,7 @@ def fit_model(
     tick()
     if effort.quick:  # the first member learns least from any one label, so it flatters least
         first = [model.members[0]._replace(mean_share=1.0)]
-        scores = hold_out(replace(model, members=first, dtype=np.float32))
+        scores = hold_out(replace(model, members=first, dtype=np.float32), by_task=False)
     else:
         scores = _cross_fit(model, originals, learner) if len(originals) <= _CROSSED_ROWS else []
         model, scores = _weigh_members(model, scores or hold_out(model))

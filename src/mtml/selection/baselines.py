@@ -16,7 +16,7 @@ from mtml.selection.study import Split, Study
 
 _PRIOR_ROWS = (0.5, 3, 20, 1e9)  # how many rows the other tasks' average counts for
 _PENALTIES = (1.0, 10.0, 100.0)
-_TREES, _CLIP = 100, 5
+_TREES, _CLIP = 50, 5
 _TRUST = (0.2, 0.5, 0.8)  # in an earlier class, against the task's usual ones
 _SAME_SEASON = 46  # days
 

@@ -67,7 +67,7 @@ def compare(
     time_budget: float | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
-    verbose: bool = False,
+    verbose: bool | str = False,
 ) -> Comparison:
     """Find out whether the model is any good, whether sharing helps, and what is wrong with X.
 
@@ -109,7 +109,7 @@ def compare(
     n_neighbors : int, optional
         The neighbours that vote; by default 3.
     cv : int, splitter or iterable of (train, test), optional
-        By default 5 random folds, or 3 periods in time. A scikit-learn splitter takes the place of
+        By default 4 random folds, or 3 periods in time. A scikit-learn splitter takes the place of
         both. A row that several of its splits test is scored by the first.
     max_rows : int, None or "auto", default="auto"
         Larger data is sampled, with small tasks kept whole, and the result says so. "auto" is
@@ -119,8 +119,8 @@ def compare(
     n_jobs : int, optional
         The fits to run at once; -1 uses all cores.
     random_state : int, RandomState or Generator, optional
-    verbose : bool, default=False
-        Show progress on standard error.
+    verbose : bool or "auto", default=False
+        Show progress on standard error. With "auto", a log hears only of long work.
 
     Returns
     -------

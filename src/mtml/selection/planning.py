@@ -20,7 +20,7 @@ from mtml.selection.reading import Reading
 from mtml.selection.study import History, Split, Study, units_of
 
 _MODEL_ROWS, _METRIC_ROWS = 2500, 10_000
-_FOLDS, _PERIODS = 5, 3
+_FOLDS, _PERIODS = 4, 3
 _SETTLED = 20  # rows of one class, from which a task is taken to have no other
 _SAMPLED = 20  # rows that a task keeps, if it has them, before other tasks are left out
 

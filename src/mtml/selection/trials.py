@@ -28,13 +28,13 @@ from mtml.selection.baselines import NAIVE, ORDINARY, list_naive
 from mtml.selection.scorers import Scorer
 from mtml.selection.study import Split, Study, units_of
 
-_MOST_TASK_FOLDS = 5
+_MOST_TASK_FOLDS = 3
 _FEW_TASKS, _LARGE_TASK = 3, 100  # with either, a fit for each task is cheap enough
 _OF_THE_DATA = DataWarning, UninformativeTaskWarning  # it is checked once, and not fold by fold
 
 
 def run_trials(
-    model: Any, scorer: Scorer, time_budget: float | None, n_jobs: int | None, verbose: bool
+    model: Any, scorer: Scorer, time_budget: float | None, n_jobs: int | None, verbose: bool | str
 ) -> tuple[dict[str, Matrix], tuple[Diagnostic, ...]]:
     """Return each method's held-out answers in the study's order, and what the fits warned of."""
     trials = list(_list_trials(model, scorer))
