@@ -122,7 +122,7 @@ def compare(
     ] = None,
     folds: Annotated[
         int | None,
-        typer.Option(min=2, max=flags.MOST_FOLDS, help="By default 4, or 3 periods in time."),
+        typer.Option(min=2, max=flags.MOST_FOLDS, help="By default 4; in time, 3; for metrics, 5."),
     ] = None,
     max_rows: Annotated[
         int | None,

@@ -58,6 +58,7 @@ class Comparison:
     ----------
     scoring : str
     cv : int
+        The folds, periods or splits that were scored.
     overall : dict of str to (value, low, high)
         The mean score over tasks, with its 95% interval, of "Euclidean", "separate", "pooled",
         "multitask" and "guessing". A model is also set beside "linear", "trees", "half the labels"
@@ -188,8 +189,8 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """All the answers, in order."""
-        return " ".join(self.answers.values())
+        """All the answers, in order, after a word on any rows that were not used."""
+        return " ".join(filter(None, (verdict.sampling(self), *self.answers.values())))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a pandas frame with a row per task and a last one, "overall".
@@ -293,8 +294,9 @@ class Comparison:
         return None
 
     def __repr__(self) -> str:
-        found = [f"Check the data: {finding.message}" for finding in self.findings]
-        parts = [textwrap.fill(text, _WIDTH) for text in (*self.answers.values(), *found)]
+        found = [f"Check the data: {text}" for text in verdict.list_findings(self)]
+        said = f"{self.headline}.", verdict.scope(self), *self.answers.values(), *found
+        parts = [textwrap.fill(text, _WIDTH) for text in said]
         if self.loss is not None:
             parts.append(format_table(tabulate_methods(self)))
         parts.append(format_table(tabulate_tasks(self), footer=True))

@@ -93,11 +93,13 @@ def _keeps_time(clock: Clock, tasks: Array) -> bool:
         return False
     if times.nunique() < _FEWEST_DATES or times.groupby(tasks).nunique().median() < 2:
         return False
-    # Records that span a generation are in order, or share their dates, or keep to a calendar.
-    steps = times.groupby(tasks).diff()
+    # Records that span a generation are in order, share dates across tasks, or are monthly.
+    steps, span = times.groupby(tasks).diff(), times.max() - times.min()
+    if span < _GENERATION:
+        return True
+    sharers = pd.Series(tasks).groupby(times).transform("nunique").mean() - 1
     return bool(
-        times.max() - times.min() < _GENERATION
-        or min((steps < 0).mean(), (steps > 0).mean()) < 0.1
-        or times.groupby(times).transform("size").mean() > np.ptp(tasks) / 2 + 2
+        min((steps < 0).mean(), (steps > 0).mean()) < 0.1
+        or sharers > 0.5 + 3 * len(times) / span  # far more than by chance
         or clock.show(times.dropna().to_numpy()).day.nunique() <= 4
     )

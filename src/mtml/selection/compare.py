@@ -109,8 +109,8 @@ def compare(
     n_neighbors : int, optional
         The neighbours that vote; by default 3.
     cv : int, splitter or iterable of (train, test), optional
-        By default 4 random folds, or 3 periods in time. A scikit-learn splitter takes the place of
-        both. A row that several of its splits test is scored by the first.
+        By default 4 random folds (5 for neighbours), or 3 periods in time. A scikit-learn splitter
+        replaces both. A row that several of its splits test is scored by the first.
     max_rows : int, None or "auto", default="auto"
         Larger data is sampled, with small tasks kept whole, and the result says so. "auto" is
         2,500 rows for an automatic model, and 10,000 for neighbours.

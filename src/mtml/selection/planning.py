@@ -1,7 +1,7 @@
 """Decide which rows a comparison uses, and split them: at random, in time, or as the user says."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from mtml.selection.reading import Reading
 from mtml.selection.study import History, Split, Study, units_of
 
 _MODEL_ROWS, _METRIC_ROWS = 2500, 10_000
-_FOLDS, _PERIODS = 4, 3
+_MODEL_FOLDS, _METRIC_FOLDS, _PERIODS = 4, 5, 3  # a model has more rivals to pay for
 _SETTLED = 20  # rows of one class, from which a task is taken to have no other
 _SAMPLED = 20  # rows that a task keeps, if it has them, before other tasks are left out
 
@@ -47,7 +47,8 @@ def plan_study(
     elif clock is not None:
         splits = _split_in_time(problem, clock, rows.groups, cv or _PERIODS, notes)
     if is_dealt := not splits:
-        problem, splits = _deal(problem, cv if isinstance(cv, int) else _FOLDS, rng, notes)
+        usual = _MODEL_FOLDS if isinstance(model, AutoPredictor) else _METRIC_FOLDS
+        problem, splits = _deal(problem, cast(int, cv or usual), rng, notes)
 
     kept, y, classes = problem.rows, rows.y, rows.classes
     if len(classes):
