@@ -114,11 +114,13 @@ class Comparison:
     time_column : str or None
         With one, each fit saw only earlier rows, and "last value" and "last season" are rivals.
     periods : list of (str, str)
-        The first and last date that each of those fits was scored on.
+        The first and last date that each of those fits was scored on; in UTC, if it had a zone.
     splitter : str or None
         The kind of splitter that was given as `cv`.
     total_rows, total_tasks, used_rows, used_tasks : int
         How many came with a target, and how many of them were learned from or scored.
+    sampled : bool
+        Whether `max_rows` left any out.
     subject : named tuple or None
         The model and its rows, for `to_html`. A pickled or copied result has none.
     """
@@ -158,6 +160,7 @@ class Comparison:
     total_tasks: int = 0
     used_rows: int = 0
     used_tasks: int = 0
+    sampled: bool = False
     subject: Subject | None = field(default=None, compare=False)
 
     @property
@@ -243,6 +246,7 @@ class Comparison:
             "total_tasks",
             "used_rows",
             "used_tasks",
+            "sampled",
         )
         content = {name: getattr(self, name) for name in (*said, *about)} | {
             "findings": [finding._asdict() for finding in self.findings],

@@ -10,6 +10,7 @@ import pandas as pd
 from mtml.columns.dates import DAY, EPOCH, in_utc
 from mtml.columns.encoder import TableEncoder
 from mtml.compute.arrays import Array
+from mtml.core.text import quote
 
 YEAR = 365.2425
 _NO_CLOCK = re.compile(
@@ -51,10 +52,15 @@ def find_clock(
         clocks = (Clock(name, _days(cells[name]), True, False) for name in names)
         return next((clock for clock in clocks if _keeps_time(clock, tasks)), None)
     if column not in table:
-        raise ValueError(f"time_column={column!r} is not among the columns: {list(table)}.")
+        raise ValueError(
+            f"The time column {column!r} is not among the model's columns: {quote(list(table))}."
+        )
     if encoder.roles_[column] not in ("date", "number"):  # the model may have been told to skip it
         table = table[[column]]
-        encoder = TableEncoder(columns={column: _role_of(table[column])}).fit(table)
+        try:
+            encoder = TableEncoder(columns={column: _role_of(table[column])}).fit(table)
+        except ValueError as error:
+            raise ValueError(f"The time column {column!r} must hold dates or numbers.") from error
     cells = encoder.clean(table)[column]
     is_date = cells.dtype.kind == "M"
     return Clock(column, _days(cells) if is_date else cells.to_numpy(float), is_date, True)

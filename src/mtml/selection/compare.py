@@ -275,6 +275,7 @@ def _describe(rows: Reading, study: Study) -> dict[str, Any]:
         "total_tasks": rows.problem.n_tasks,
         "used_rows": len(used),
         "used_tasks": len(np.unique(study.problem.tasks[used])),
+        "sampled": study.is_sample,
         "classes": study.classes.tolist(),
         "ordered": study.ordered,
     }

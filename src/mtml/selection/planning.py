@@ -38,7 +38,9 @@ def plan_study(
     else:
         shares, usable, usual_rows = False, require_information(problem), _METRIC_ROWS
     problem = _keep(problem, usable, "one class or no repeated label", notes)
-    problem = _sample(problem, usual_rows if max_rows == "auto" else max_rows, rng, notes)
+    whole = problem
+    problem = _sample(whole, usual_rows if max_rows == "auto" else max_rows, rng, notes)
+    is_sample = problem is not whole
     problem = _keep(problem, _spread(problem, units_of(problem)), "one row or one group", notes)
 
     splits = []
@@ -62,6 +64,7 @@ def plan_study(
         problem=problem,
         splits=splits,
         is_dealt=is_dealt,
+        is_sample=is_sample,
         positions=rows.positions[kept],
         X=take_rows(rows.X, kept),
         y=y[kept],

@@ -50,8 +50,8 @@ class Study:
     problem : Problem
     splits : list of Split
         No row is asked about twice.
-    is_dealt : bool
-        Whether they are random folds.
+    is_dealt, is_sample : bool
+        Whether they are random folds, and whether the rows were too many to use them all.
     positions : ndarray
         Each row's place among the rows that the user gave.
     X : data frame or matrix
@@ -72,6 +72,7 @@ class Study:
     problem: Problem
     splits: list[Split]
     is_dealt: bool
+    is_sample: bool
     positions: Array
     X: Table
     y: Array
