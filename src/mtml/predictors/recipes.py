@@ -20,7 +20,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from mtml.columns.column import CYCLE, DAYS, SKETCH
 from mtml.compute.arrays import Array, ranks_of, thinned
-from mtml.compute.rows import group_means
+from mtml.compute.rows import directions, group_means
 from mtml.constraints import targets
 from mtml.constraints.checks import informative_tasks
 from mtml.constraints.problem import Problem
@@ -48,7 +48,7 @@ _RAMPED, _RAMPS = 12, 12  # numbers, and ramps for each
 _DIRECTED = 0.8  # the learners' share of that member's metric
 _NEARER = {"local": 1.5, "own local": 1.5, "rate": 2}  # its parameters, over the rough member's
 _LEARNER_ROWS = 20_000
-_WHITENED = 0.08  # more than this fits the training rows too well
+_WHITENED, _STRETCH, _STRETCH_POWER = 0.15, 0.4, 0.35  # more fits the training rows too well
 _WIDEST_WHITENED = 4096  # the factorisation's cost is cubic
 _ON_A_SPHERE = Typical(local=(1.6, 0.4), linear=(0, 0), level=(0, 0), rate=1.1, noise=0.15)
 
@@ -134,13 +134,13 @@ def learn_members(
     relevance = _with_further(weights, first, views)
     searched = np.where(views.plain_kinds == SKETCH, relevance, weights)
     (rows, Z), damped = _sample(model, known), searched[SHARED] ** damping
-    directions = None if alone else _find_directions(model, learner, rows, Z, np.sqrt(damped))
+    found = None if alone else _find_directions(model, learner, rows, Z, np.sqrt(damped))
     shown = MetricForm.from_diagonals(relevance)
-    if directions is not None and weighs:
+    if found is not None and weighs:
         # Each task's rows keep the size that the first kernel was fitted to.
         sizes, n_tasks = searched @ views.variances, len(model.rows.tasks)
         parts = np.c_[(1 - _DIRECTED) * sizes / (damped @ views.variances), _DIRECTED * sizes]
-        form = add_forms([_same_for_all(damped, n_tasks), directions], parts)
+        form = add_forms([_same_for_all(damped, n_tasks), found], parts)
         shown = add_forms([shown, form], np.full((n_tasks + 1, 2), 0.5))
         if (views.kinds != DAYS).any():
             metrics = Projected("plain", form), Projected("plain", form, own=True)
@@ -239,8 +239,8 @@ def _learn_angular(model: Model, known: Array, learner: Learner | None) -> Learn
     ones, has_classes = np.ones(Z.shape[1]), rows.classes is not None
     shown = even = _same_for_all(ones, n_tasks)
     metric = Metric("detailed")
-    if learner is None and has_classes and (whitener := _soft_whitener(Z, rows)) is not None:
-        shown = MetricForm.from_factors([whitener[:0]] * n_tasks, whitener)
+    if learner is None and has_classes and (factor := _soft_discriminant(Z, rows)) is not None:
+        shown = MetricForm.from_factors([factor[:0]] * n_tasks, factor)
         metric = Projected("plain", shown, unit=True)
     first = make_kernel(model, (metric, metric), inf, typical=_ON_A_SPHERE)
     # Typical settings classify better than learned ones, but cannot say how much tasks share.
@@ -277,19 +277,30 @@ def _same_for_all(weights: Array, n_tasks: int) -> MetricForm:
     return MetricForm.from_diagonals(weights[None].repeat(2, axis=0)).select([SHARED] * n_tasks)
 
 
-def _soft_whitener(Z: Array, rows: Rows) -> Array | None:
-    """Return L with LᵀL = ((1 − s)I + sW)⁻¹, for all tasks' scatter W within classes, of trace d.
+def _soft_discriminant(Z: Array, rows: Rows) -> Array | None:
+    """Return a map that damps what varies within classes, and stretches what tells them apart.
 
+    All tasks teach it, whether or not they share classes. It is a mild LDA that drops no direction.
     Return None if no class varies, or the rows are too wide.
     """
     cells, width = ranks_of(rows.codes * len(rows.classes) + rows.y), Z.shape[1]
-    residuals = Z - group_means(Z, cells)[cells]
+    centres = group_means(Z, cells)
+    residuals = Z - centres[cells]
     total = np.square(residuals).sum()
     if width > _WIDEST_WHITENED or total <= 1e-12 * np.square(Z).sum():
         return None
     scatter = residuals.T @ residuals * (_WHITENED * width / total)
     scatter[np.diag_indices(width)] += 1 - _WHITENED
-    return solve_triangular(cholesky(scatter, lower=True), np.eye(width), lower=True)
+    whitener = solve_triangular(cholesky(scatter, lower=True), np.eye(width), lower=True)
+
+    _, firsts, counts = np.unique(cells, return_index=True, return_counts=True)
+    tasks = ranks_of(rows.codes)
+    contrasts = (centres - group_means(Z, tasks)[tasks[firsts]]) @ whitener.T
+    contrasts *= np.linalg.norm(contrasts, axis=1, keepdims=True) > 1e-9  # a task of one class
+    _, sizes, axes = np.linalg.svd(directions(contrasts) * np.sqrt(counts)[:, None], False)
+    between = width * sizes**2 / (sizes @ sizes or 1)
+    stretch = (1 + _STRETCH * between) ** _STRETCH_POWER - 1
+    return whitener + (axes.T * stretch) @ (axes @ whitener)
 
 
 def _find_directions(
