@@ -74,6 +74,19 @@ def test_a_small_tasks_basis_saves_memory_and_changes_nothing(monkeypatch, tmp_p
     np.testing.assert_allclose(*(similarities(m, Q, D, tasks) for m in models.values()), atol=1e-4)
 
 
+def test_wide_embeddings_gain_as_much_and_the_file_grows_linearly(tmp_path):
+    (Q, D, tasks), (new_Q, new_D, _) = make_pairs(2, 120), make_pairs(2, 120, seed=11)
+    recalls, sizes = [], []
+    for width in 500, 1500:
+        turn = np.linalg.qr(np.random.default_rng(0).normal(size=(width, 24)))[0].T
+        model = MultitaskAdapter().fit(Q @ turn, D @ turn, tasks=tasks)
+        recalls.append(recall(similarities(model, new_Q @ turn, new_D @ turn, tasks), tasks))
+        mtml.save(model, tmp_path / "wide")
+        sizes.append((tmp_path / "wide").stat().st_size)
+    assert min(recalls) > recall(new_Q @ new_D.T, tasks) + 0.5
+    assert sizes[1] < 3.1 * sizes[0]
+
+
 def test_query_only_leaves_documents_untouched():
     model, D = fitted(query_only=True), 3 * make_pairs(seed=11)[1].astype(np.float16)
     for tasks in (None, 1):

@@ -19,6 +19,10 @@ def upgraded(node: Node, arrays: dict[str, Array]) -> Node:
         return record(
             "Belief", **node["fields"] | {"settings": _spell_out(node["fields"]["settings"])}
         )
+    if node.get("record") == "AdapterFit":
+        fields = dict(node["fields"])
+        parts = {"means": fields.pop("means"), "basis": None, "change": fields["shared"]}
+        return record("AdapterFit", **fields | {"shared": record("AdapterMap", **parts)})
     if node.get("estimator") == "MultitaskSCML" and (fit := node["state"].get("fit")):
         # Format 1 did not say whose each row of the basis weights is, so remove_task keeps none.
         owners = fit["fields"]["memory"] or new_array(np.zeros(0, int), arrays)

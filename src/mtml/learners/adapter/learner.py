@@ -194,7 +194,7 @@ class MultitaskAdapter(TaskEstimator):
             Rows of unit length or, with `query_only`, a copy of the rows as they were given.
         """
         fit = self._fitted()
-        documents, column = self._without_task(documents, fit.means.shape[1])
+        documents, column = self._without_task(documents, fit.shared.means.shape[1])
         if column is not None and tasks is not None:
             raise ValueError("Got both tasks= and a task column; give only one.")
         tasks = tasks if column is None else column
@@ -302,10 +302,10 @@ def _read_vectors(given: Table, name: str, fit: AdapterFit | None = None) -> Arr
     if given is None or sparse.issparse(given):
         raise TypeError(f"{name} must be dense vectors, one a row; got {type(given).__name__}.")
     rows = read_features(given, name)
-    if fit is not None and rows.shape[1] != fit.means.shape[1]:
+    if fit is not None and rows.shape[1] != fit.shared.means.shape[1]:
         raise ValueError(
             f"The {name} have {rows.shape[1]} features, but the adapter was fitted on "
-            f"{fit.means.shape[1]}."
+            f"{fit.shared.means.shape[1]}."
         )
     return np.asarray(rows)
 

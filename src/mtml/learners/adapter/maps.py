@@ -18,34 +18,28 @@ def unit(rows: Array) -> Array:
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1))
 
 
-def plus(rows: Array, change: Array | None) -> Array:
-    """Return `rows @ (I + change)`."""
-    return rows if change is None else rows + rows @ change
-
-
 @stored("AdapterMap", "means basis change")
 class TaskMap(NamedTuple):
-    """A task's means of unit queries and documents, and what it adds to the shared map.
+    """Means of unit queries and documents, and `basis @ change`, which is added to a map.
 
-    It adds `basis @ change`. The basis spans the task's vectors, and is left out where one
-    d × d matrix is smaller.
+    The shared one adds to the identity, and a task's own to that. The basis spans the training
+    vectors or their main directions, and is left out where one d × d matrix is smaller.
     """
 
     means: Array
     basis: Array | None = None
     change: Array | None = None
 
-    def inputs(self, centred: Array) -> Array:
-        """Return what `change` multiplies."""
-        return centred if self.basis is None else centred @ self.basis
+    def shift(self, centred: Array) -> Array | float:
+        """Return what this adds to centred rows."""
+        if self.change is None:
+            return 0.0
+        return (centred if self.basis is None else centred @ self.basis) @ self.change
 
-    def apply(self, rows: Array, side: int, shared: Array | None) -> Array:
+    def apply(self, rows: Array, side: int, shared: "TaskMap") -> Array:
         """Map unit rows to unit rows. A zero row stays zero, and so matches nothing."""
         centred = (rows - self.means[side]) * rows.any(axis=1, keepdims=True)
-        mapped = plus(centred, shared)
-        if self.change is not None:
-            mapped = mapped + self.inputs(centred) @ self.change
-        return unit(mapped)
+        return unit(centred + shared.shift(centred) + self.shift(centred))
 
 
 @stored("AdapterTask", "map n_pairs n_held_out cosine adapted")
@@ -59,15 +53,14 @@ class TaskFit(NamedTuple):
     adapted: float | None = None
 
 
-@stored("AdapterFit", "names tasks shared means helps n_rounds query_only")
+@stored("AdapterFit", "names tasks shared helps n_rounds query_only")
 @dataclass(frozen=True, eq=False)
 class AdapterFit:
     """All that an adapter knows. It never changes: an update makes a new one."""
 
     names: Array
     tasks: tuple[TaskFit, ...]
-    shared: Array | None  # the shared map less the identity
-    means: Array  # over all tasks
+    shared: TaskMap
     helps: bool  # whether the tasks together gained
     n_rounds: int  # for a task with too few pairs to choose its own
     query_only: bool
@@ -75,4 +68,4 @@ class AdapterFit:
     @property
     def default(self) -> TaskMap | None:
         """The map of a task with no pairs."""
-        return TaskMap(self.means) if self.helps else None
+        return TaskMap(self.shared.means) if self.helps else None

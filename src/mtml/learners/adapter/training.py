@@ -1,6 +1,6 @@
 """Fit the shared map and then each task's own, for as many rounds as held-out pairs ask."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -8,11 +8,12 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
-from mtml.compute.arrays import Array, rows_by_code
+from mtml.compute.arrays import Array, rows_by_code, thinned
 from mtml.compute.clock import now
 from mtml.learners.adapter.held_out import Trial, folds, gains_clearly, ndcg
-from mtml.learners.adapter.maps import AdapterFit, TaskFit, TaskMap, plus, unit
+from mtml.learners.adapter.maps import AdapterFit, TaskFit, TaskMap, unit
 from mtml.solvers.contrastive import Pairs, Side, descend
 
 _PRIOR_PAIRS = 3  # the weight of all tasks' means in each task's own
@@ -20,6 +21,7 @@ _MOST_ROUNDS, _PATIENCE, _LEAST_PROGRESS = 100, 4, 3e-3
 _WATCHED_QUERIES = 1000
 _TO_JUDGE, _TO_CHOOSE = 30, 100  # held-out pairs with which a task decides for itself
 _LEVEL = 0.05
+_WIDEST_BASIS = 384  # so that the cost grows only linearly with wider embeddings
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,12 @@ class _Fold:
         self, data: Matches, held: Array, prior: AdapterFit | None, rng: np.random.Generator
     ) -> None:
         self.data, self.held, self.seed = data, held, int(rng.integers(2**32))
-        self.shared = None if prior is None else prior.shared
-        self.mean = data.sums(~held) / (~held).sum() if prior is None else prior.means
+        mean = (data.sums(~held) / (~held).sum()).astype(np.float32)
+        self.shared = TaskMap(mean) if prior is None else prior.shared
+        self._bases: dict[int | None, Array | None] = {}
         self.rows = [rows[~held[rows]] for rows in data.rows]
         # Half a pair's worth of zero keeps a lone pair from being centred to nothing.
-        sums = [data.sums(rows) + _PRIOR_PAIRS * self.mean for rows in self.rows]
+        sums = [data.sums(rows) + _PRIOR_PAIRS * self.shared.means for rows in self.rows]
         counts = np.array([len(rows) + _PRIOR_PAIRS + 0.5 for rows in self.rows])
         self.means = (sums / counts[:, None, None]).astype(np.float32)
         trials = {
@@ -76,21 +79,41 @@ class _Fold:
             return Side(self.data.documents[rows], None, ids)
         centred = self._centred(side, rows)
         centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
-        return Side(plus(centred, self.shared), centred if basis is None else centred @ basis, ids)
+        start = centred + self.shared.shift(centred)
+        return Side(start, centred if basis is None else centred @ basis, ids)
 
-    def basis(self, task: int) -> Array | None:
-        """Return a basis of a task's training vectors, where that saves memory.
+    def _rows_of(self, task: int | None) -> Array:
+        return np.flatnonzero(~self.held) if task is None else self.rows[task]
 
-        Every gradient lies in their span, so it changes no result.
+    def basis(self, task: int | None) -> Array | None:
+        """Return the directions that a task's own map reads, or the shared one; None for all.
+
+        Every gradient lies in the span of the training vectors, so that changes no result. Of a
+        wide span only the main directions are read.
         """
-        sides, rows = range(1 if self.data.query_only else 2), self.rows[task]
-        if 2 * len(sides) * len(rows) >= self.data.queries.shape[1]:
+        sides, rows = range(1 if self.data.query_only else 2), self._rows_of(task)
+        width, n_vectors = self.data.queries.shape[1], len(sides) * len(rows)
+        if width <= min(2 * n_vectors, _WIDEST_BASIS):
             return None
-        return np.linalg.qr(np.vstack([self._centred(side, rows) for side in sides]).T)[0]
+        if task not in self._bases:
+            vectors = np.vstack([self._centred(side, thinned(rows, 2000)) for side in sides]).T
+            if n_vectors <= _WIDEST_BASIS:
+                self._bases[task] = np.linalg.qr(vectors)[0]
+            else:
+                found = randomized_svd(vectors, _WIDEST_BASIS, n_iter=1, random_state=0)
+                self._bases[task] = found[0]
+        return self._bases[task]
 
-    def path(self, task: int | None, basis: Array | None = None) -> Iterator[Array]:
+    def learn(self, task: int | None, n_rounds: int) -> TaskMap:
+        """Return a task's own map, or the shared one, after some rounds."""
+        means = self.shared.means if task is None else self.means[task].copy()
+        if not n_rounds:
+            return TaskMap(means)
+        return TaskMap(means, self.basis(task), next(islice(self.path(task), n_rounds, None)))
+
+    def path(self, task: int | None) -> Iterator[Array]:
         """Return the rounds of a task's own map, or of the shared one."""
-        rows = np.flatnonzero(~self.held) if task is None else self.rows[task]
+        rows, basis = self._rows_of(task), self.basis(task)
         weights = self.data.weights[rows] if task is None else np.ones(len(rows), np.float32)
         sides = self._side(0, rows, basis), self._side(1, rows, basis)
         pairs = Pairs(*sides, self.data.tasks[rows], weights)
@@ -98,15 +121,12 @@ class _Fold:
 
     def watch(self, task: int | None) -> "_Run":
         """Return the rounds of a task's own map, or of the shared one, with trials to score."""
-        if task is None:
-            basis, trials = None, list(self.trials.values())
-            trials = trials[: _enough(trials)]
-        else:
-            basis, trials = self.basis(task), [self.trials[task]]
+        trials = list(self.trials.values()) if task is None else [self.trials[task]]
+        trials, basis = trials[: _enough(trials)], self.basis(task)
         sides = [
             (self._side(0, t.queries, basis), self._side(1, t.documents, basis)) for t in trials
         ]
-        return _Run(self.path(task, basis), trials, sides, self.data.weights)
+        return _Run(self.path(task), trials, sides, self.data.weights)
 
 
 class _Run(NamedTuple):
@@ -146,10 +166,6 @@ def _search(runs: list[_Run], deadline: float) -> tuple[int, list[list[Array]]]:
         if n_rounds == best + _PATIENCE or now() > deadline:
             break
     return best, ranks
-
-
-def _after(path: Iterable[Array], n_rounds: int) -> Array | None:
-    return next(islice(path, n_rounds, None)) if n_rounds else None
 
 
 def _choose_own(
@@ -231,7 +247,7 @@ def train(
         typical = float(np.median([len(rows) for rows in data.rows]))
         n_shared = ceil(n_shared * len(names) / (len(names) + typical))
         for split in splits:
-            split.shared = _after(split.path(None), n_shared)
+            split.shared = split.learn(None, n_shared)
     step()
 
     small = [task for task in rng.permutation(len(names)).tolist() if n_held[task] < _TO_CHOOSE]
@@ -245,18 +261,13 @@ def train(
     whole = _Fold(data, np.zeros(len(data.tasks), bool), prior, rng)
     lone = prior is None and not shares  # its map is the one that later tasks start from
     if prior is None and any(keep):
-        whole.shared = _after(whole.path(None), n_rounds[0] if lone else n_shared)
+        whole.shared = whole.learn(None, n_rounds[0] if lone else n_shared)
     step()
     for task in np.flatnonzero(keep).tolist():
-        own = TaskMap(whole.means[task].copy())
-        if n_rounds[task] and not lone:
-            basis = whole.basis(task)
-            own = TaskMap(own.means, basis, _after(whole.path(task, basis), n_rounds[task]))
-        scores[task] = scores[task]._replace(map=own)
+        scores[task] = scores[task]._replace(map=whole.learn(task, 0 if lone else n_rounds[task]))
     step()
     usual = n_rounds[small[0]] if small else int(np.median([*n_rounds.values()]))
-    mean = whole.mean.astype(np.float32)
-    return AdapterFit(names, tuple(scores), whole.shared, mean, helps, usual, data.query_only)
+    return AdapterFit(names, tuple(scores), whole.shared, helps, usual, data.query_only)
 
 
 def scored_documents(documents: Array) -> Array:
