@@ -16,6 +16,8 @@ from benchmarks.common import parse_parts
 from benchmarks.experiment import Experiment, experiment_parser
 
 SETS, SHOTS, OUT_OF_SCOPE = ("hint3", "hwu64", "banking77"), 5, -1
+# Each set with the intents of a tenant, where it is cut into smaller ones.
+SETTINGS = [*((name, None) for name in (*SETS, "clinc150")), ("hwu64", 4), ("banking77", 4)]
 
 
 class Rows(NamedTuple):
@@ -24,12 +26,15 @@ class Rows(NamedTuple):
     tasks: np.ndarray
 
 
-def split(data, name, seed):
+def split(data, name, seed, size=None):
     """Draw five rows an intent. With no official test set, a fifth of the intents are unseen."""
     rng = np.random.default_rng(seed)
     with np.load(data / f"{name}.npz") as file:
-        X, y, tasks = file["X"].astype(np.float32), file["y"].astype(int), file["tasks"].astype(int)
-        official = file.get("is_test")
+        X, y, official = file["X"].astype(np.float32), file["y"].astype(int), file.get("is_test")
+        tasks = file["tasks" if "tasks" in file else "task"].astype(int)
+    if size:
+        places = np.unique(tasks * (y.max() + 1) + y, return_inverse=True)[1]
+        tasks = np.minimum(places // (size + 1), (places.max() + 1) // (size + 1) - 1)
     for task in np.unique(tasks) if official is None else ():
         intents = rng.permutation(np.unique(y[tasks == task]))
         y[np.isin(y, intents[: max(1, round(len(intents) / 5))])] = OUT_OF_SCOPE
@@ -40,9 +45,14 @@ def split(data, name, seed):
     return [Rows(X[k], y[k], tasks[k]) for k in (train, ~train if official is None else official)]
 
 
-def ours(train, test):
+def together(train, test):
     model = mtml.AutoClassifier().fit(train.X, train.y, tasks=train.tasks)
     return model.predict_proba(test.X, tasks=test.tasks), model.confidence(test.X, tasks=test.tasks)
+
+
+def alone(X, y, Q):
+    model = mtml.AutoClassifier().fit(X, y)
+    return model.predict_proba(Q), model.confidence(Q)
 
 
 def nearest(X, y, Q):
@@ -50,21 +60,17 @@ def nearest(X, y, Q):
     return y[cosines.argmax(axis=1), None] == np.unique(y), cosines.max(axis=1)
 
 
-def centroid(X, y, Q):
-    centres = np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
-    return nearest(centres / np.linalg.norm(centres, axis=1, keepdims=True), np.unique(y), Q)
-
-
 def logistic(X, y, Q):
     # A class of one row cannot be held out, so it stays in every training fold.
-    alone = np.flatnonzero(np.bincount(y)[y] == 1)
-    order = np.setdiff1d(np.arange(len(y)), alone)
+    order = np.flatnonzero(np.bincount(y)[y] > 1)
     order = order[np.argsort(y[order], kind="stable")]
     folds = [(np.setdiff1d(np.arange(len(y)), order[i::3]), order[i::3]) for i in range(3)]
     search = GridSearchCV(
-        LogisticRegression(max_iter=1000), {"C": np.logspace(0, 4, 5)}, cv=folds,
+        LogisticRegression(max_iter=1000),
+        {"C": np.logspace(0, 4, 5)},
+        cv=folds,
         scoring=partial(log_likelihood, np.unique(y)),
-    )  # fmt: skip
+    )
     shares = search.fit(X, y).predict_proba(Q)
     return shares, shares.max(axis=1)
 
@@ -85,15 +91,15 @@ def by_tenant(peer, train, test):
 
 METHODS = {
     "cosine 1-NN": partial(by_tenant, nearest),
-    "nearest centroid": partial(by_tenant, centroid),
     "logistic regression": partial(by_tenant, logistic),
-    "mtml": ours,
+    "mtml, each tenant alone": partial(by_tenant, alone),
+    "mtml": together,
 }
 
 
-def trial(method, data, name, seed):
+def trial(method, data, name, seed, size):
     """Return the tenants' mean accuracy, log loss and out-of-scope AUROC, and the CPU seconds."""
-    train, test = split(data, name, seed)
+    train, test = split(data, name, seed, size)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         start = time.process_time()
         shares, confidence = METHODS[method](train, test)
@@ -121,14 +127,23 @@ def kept_precision(data, name, seed):
 
 
 def peers(experiment):
-    rows = [["", "accuracy", "log loss", "out-of-scope AUROC", "seconds"]]
+    means = {}
     for method in METHODS:
-        calls = {n: [(method, experiment.data, n, seed) for seed in experiment.seeds] for n in SETS}
-        found = np.array([*experiment.run(trial, calls).values()]).mean(axis=1).T
-        cells = [f"{v.mean():.1f} ({' / '.join(f'{x:.1f}' for x in v)})" for v in found[[0, 2]]]
-        loss = f"{found[1].mean():.2f}" if method in ("logistic regression", "mtml") else ""
-        rows.append([method, cells[0], loss, cells[1], f"{found[3].mean():.2f}"])
-    experiment.write_tables("intents", [rows])
+        calls = {
+            (name, size): [(method, experiment.data, name, seed, size) for seed in experiment.seeds]
+            for name, size in SETTINGS
+        }
+        means[method] = np.array([*experiment.run(trial, calls).values()]).mean(axis=1).T
+    names = [f"{name}, tenants of {size}" if size else name for name, size in SETTINGS]
+    measures = {"accuracy, %": 1, "log loss": 3, "out-of-scope AUROC, %": 1, "CPU seconds": 2}
+    tables = []
+    for i, (measure, digits) in enumerate(measures.items()):
+        tables.append([[measure, "mean of the first three", *names]])
+        for method, found in means.items():
+            if measure != "log loss" or method != "cosine 1-NN":
+                values = found[i, : len(SETS)].mean(), *found[i]
+                tables[-1].append([method, *(f"{value:.{digits}f}" for value in values)])
+    experiment.write_tables("intents", tables)
 
 
 def thresholds(experiment):

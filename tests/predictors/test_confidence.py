@@ -34,6 +34,24 @@ def test_embeddings_are_classified_and_strangers_are_doubted(in_cells, metric):
     assert roc_auc_score(np.arange(1200) >= 600, np.concatenate(sure)) > 0.9
 
 
+def test_other_tenants_show_where_a_tenants_own_intents_differ(rng):
+    def tenants(size):  # intents differ along 6 of 64 directions, but vary along all alike
+        y = np.arange(120).repeat(size)
+        X = centres[y] + rng.normal(size=(len(y), 64))
+        return X / np.linalg.norm(X, axis=1, keepdims=True), y, y // 4
+
+    centres = 1.2 * rng.normal(size=(120, 64)) * (np.arange(64) < 6)
+    (X, y, tasks), (Q, truth, asked) = tenants(3), tenants(30)
+    together = mtml.AutoClassifier().fit(X, y, tasks=tasks).predict(Q, tasks=asked) == truth
+    alone = [
+        mtml.AutoClassifier()
+        .fit(X[tasks == t], y[tasks == t])
+        .score(Q[asked == t], truth[asked == t])
+        for t in range(10)
+    ]
+    assert together[asked < 10].mean() > np.mean(alone) + 0.02
+
+
 def test_tables_whose_rows_have_one_length_are_not_all_embeddings(rng):
     y, hot = np.arange(80) % 2, np.eye(40)[rng.integers(0, 40, 80)]
     offset = 1000 + rng.normal(size=(80, 40))

@@ -49,6 +49,7 @@ _DIRECTED = 0.8  # the learners' share of that member's metric
 _NEARER = {"local": 1.5, "own local": 1.5, "rate": 2}  # its parameters, over the rough member's
 _LEARNER_ROWS = 20_000
 _WHITENED, _STRETCH, _STRETCH_POWER = 0.15, 0.4, 0.35  # more fits the training rows too well
+_LONGEST_STRETCH = 2.5
 _WIDEST_WHITENED = 4096  # the factorisation's cost is cubic
 _ON_A_SPHERE = Typical(local=(1.6, 0.4), linear=(0, 0), level=(0, 0), rate=1.1, noise=0.15)
 
@@ -299,7 +300,8 @@ def _soft_discriminant(Z: Array, rows: Rows) -> Array | None:
     contrasts *= np.linalg.norm(contrasts, axis=1, keepdims=True) > 1e-9  # a task of one class
     _, sizes, axes = np.linalg.svd(directions(contrasts) * np.sqrt(counts)[:, None], False)
     between = width * sizes**2 / (sizes @ sizes or 1)
-    stretch = (1 + _STRETCH * between) ** _STRETCH_POWER - 1
+    # With very few classes, their axes alone would hide what parts a class's own clusters.
+    stretch = ((1 + _STRETCH * between) ** _STRETCH_POWER).clip(max=_LONGEST_STRETCH) - 1
     return whitener + (axes.T * stretch) @ (axes @ whitener)
 
 
