@@ -1,229 +1,329 @@
 """Wang et al. (2019), Figures 1 to 4: training share, rank, the shared penalty, and time.
 
-The defaults are the paper's protocol, which is slow. The options cut it down.
+Each part prints its figures, and a verdict on each of the paper's claims about them.
 """
 
-import warnings
 from dataclasses import replace
+from functools import partial
 from time import process_time
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from benchmarks.common import mean_and_error, parse_parts
 from benchmarks.experiment import Experiment, experiment_parser
-from benchmarks.papers.trials import grid_errors, tuned_error
+from benchmarks.papers.trials import quietly, trial
+from benchmarks.papers.verdicts import AHEAD, COMPARABLE, FAR_AHEAD, NOT_BEHIND, Lead, every
 from benchmarks.papers.wang_methods import (
-    BASELINES,
     LAMBDAS,
-    TIMED,
-    VARIANTS,
-    low_rank_baselines,
+    METHODS,
+    low_rank_methods,
     mt_bml,
+    projected_subgradient,
 )
 from benchmarks.suite import CASES
-from mtml.exceptions import ZeroMetricWarning
 
 DATA_SETS = {"Isolet": "isolet", "CoIL": "coil", "Letter": "letter", "USPS": "usps"}
-RANKS = {"Letter": (5, 15, 30, 110), "USPS": (5, 15, 30, 64)}
-TUNED_BASELINES = [
-    name for name, grid in (BASELINES | low_rank_baselines(1)).items() if len(grid) > 1
-]
-HINDSIGHT = "mt-BML, λ0 picked on the test rows"
-BY_SHARE = ("splits", "tuned_splits", "settings")
-QUICK = {"shares": [0.1], "lambdas": [0.002, 0.01], "folds": 2, "settings": [1]}
+SHARES = FEW, MANY = 0.1, 0.5
+RANKS = {"Letter": (5, 15, 30, 110, 128), "USPS": (5, 15, 30, 64)}
+RIVAL_RANKS = (5, 30)
+TUNING_SEED = 1000
+MULTITASK = ("mt-LMNN", "mt-GPML", "mt-SCML")
+RIVALS = ("BoostMetric", "st-LMNN", *MULTITASK)
+# For times, a lead is the base 2 logarithm of their ratio.
+UP_TO_TWICE, OVER_TWICE = (0.0, 1.0), (1.0, np.inf)
+UNTESTED = {
+    "Lemmas 1 and 2, Theorems 1 and 2, Corollary 1, and Remarks 1, 2 and 4": (
+        "they are mathematics, which the tests check. Both theorems need a correction"
+    ),
+    "sharing works when the performance gap is small (Remark 3)": (
+        "it concerns a bound for the hinge learner, and the paper has no experiment on it"
+    ),
+    "an update costs O(T·d²), and SROMU O(d·k)": "they are counts of operations",
+}
 
 
 class Study(Experiment):
-    """An experiment, with how much of the paper's protocol it runs."""
+    """An experiment whose methods are tuned on a split of their own."""
 
     def __init__(self, options):
         super().__init__(options)
-        given = vars(options) | (QUICK if self.quick else {})
-        self.shares, self.sets, self.folds = given["shares"], given["sets"], given["folds"]
-        self.lambdas = sorted(given["lambdas"])
-        self.splits, self.tuned_splits, self.settings = (
-            dict(zip(self.shares, np.broadcast_to(given[name], len(self.shares)), strict=True))
-            for name in BY_SHARE
-        )
+        self.splits = dict(zip(SHARES, options.splits, strict=True))
+
+    def errors(self, settings, name, share, seeds=None):
+        """Return each setting's error on each split."""
+        case = replace(CASES[DATA_SETS[name]], train_rows=share)
+        groups = {
+            seed: [(self.capped(setting), case, seed, self.data) for setting in settings]
+            for seed in seeds or self.seeds[: self.splits[share]]
+        }
+        return np.transpose(list(self.run(trial, groups).values()))
+
+    def tuned(self, grid, name, share):
+        """Return the best setting. A grid is ranked on few rows, and its best two on more."""
+        for rows, kept in {FEW: 2, share: 1}.items():
+            if len(grid) > kept:
+                errors = self.errors(grid, name, rows, [TUNING_SEED])[:, 0]
+                grid = [grid[index] for index in np.argsort(errors, kind="stable")[:kept]]
+        return grid[0]
+
+    def tuned_errors(self, grid, name, share):
+        return self.errors([self.tuned(self.cut(grid), name, share)], name, share)[0]
+
+    def by_share(self):
+        """Return {(data set, method, share): the error on each split}."""
+        return {
+            (name, method, share): self.tuned_errors(grid, name, share)
+            for share in SHARES
+            for name in DATA_SETS
+            for method, grid in METHODS.items()
+        }
 
     def capped(self, setting):
         """Stop a setting after a few iterations in quick mode."""
-        if self.quick and "max_iter" in setting.build(0).get_params() | setting.options:
-            return setting._replace(options=setting.options | {"max_iter": 5})
+        if self.quick and setting.learner != "Euclidean":
+            return setting._replace(options=setting.options | {"max_iter": 3})
         return setting
 
-    def errors(self, points, *, tune=True):
-        """Turn {(data set, curve, x): (share, settings)} into {data set: {curve: {x: errors}}}.
-
-        There is an error for each split or, without `tune`, one for each split and setting.
-        """
-        groups, panels = {}, {}
-        for index, seed in enumerate(self.seeds):  # so that a run cut short leaves whole splits
-            for (name, curve, x), (share, settings) in points.items():
-                if index < self.splits[share] and (
-                    curve not in TUNED_BASELINES or index < self.tuned_splits[share]
-                ):
-                    case = replace(CASES[DATA_SETS[name]], train_rows=share)
-                    where = [*map(self.capped, settings)], case, seed, self.data, self.out
-                    groups[name, curve, x, seed] = [(*where, self.folds) if tune else where]
-        found = self.run(tuned_error if tune else grid_errors, groups)
-        for (name, curve, x, _), (error,) in found.items():
-            panels.setdefault(name, {}).setdefault(curve, {}).setdefault(x, []).append(error)
-        return panels
-
-    def methods(self, name, baselines, share, **options):
-        """Return the settings of the paper's method, and then of each baseline."""
-        ours = {name: [mt_bml(value, **options) for value in self.lambdas]}
-        return ours | {rival: grid[: self.settings[share]] for rival, grid in baselines.items()}
-
-    def by_penalty(self):
-        """Return {data set: {share: mt-BML's errors, of shape (splits, values of λ0)}}."""
-        grid = [*map(mt_bml, self.lambdas)]
-        points = {(name, "mt-BML", x): (x, grid) for x in self.shares for name in self.sets}
-        return {name: found["mt-BML"] for name, found in self.errors(points, tune=False).items()}
-
-
-def cell(values):
-    return mean_and_error(values, 2) if len(values) > 1 else f"{values[0]:.2f}"
+    def publish(self, name, found, labels, claims, more=(), **options):
+        """Write the tables, chart and verdicts of {(panel, curve, x): values}."""
+        panels = {}
+        for (panel, curve, x), values in found.items():
+            panels.setdefault(panel, {}).setdefault(curve, {})[x] = values
+        self.write_tables(name, [*tables(panels, labels[0]), *more, verdict_table(claims)])
+        self.write_figure(name, panels, *labels, **options)
 
 
 def tables(panels, x_label):
     for name, curves in panels.items():
-        header = f"{name}, by {x_label}", *next(iter(curves.values()))
-        yield [header, *((curve, *map(cell, points.values())) for curve, points in curves.items())]
+        xs = list(next(iter(curves.values())))
+        rows = [
+            (curve, *(mean_and_error(points[x], 2) if x in points else "" for x in xs))
+            for curve, points in curves.items()
+        ]
+        yield [(f"{name}, by {x_label}", *xs), *rows]
 
 
-def lead_tables(panels, x_label):
-    """Splits are shared, so a paired difference has a smaller error than either mean."""
-    leads = {}
-    for name, curves in panels.items():
-        ours, *rivals = curves
-        leads[f"{ours}'s lead on {name}"] = {
-            rival: {
-                x: np.subtract(errors, curves[ours][x][: len(errors)])
-                for x, errors in curves[rival].items()
-            }
-            for rival in rivals
+def verdict_table(claims):
+    """Judge {claim: (the range that it asserts, {case: paired differences})}."""
+    rows = [("claim", "verdict", "cases: yes, undecided, no", "the least favourable case")]
+    for claim, (asserted, cases) in claims.items():
+        leads = {case: Lead.of(differences) for case, differences in cases.items()}
+        verdicts = {case: lead.verdict(asserted) for case, lead in leads.items()}
+        overall = every(verdicts.values())
+        counts = ", ".join(str([*verdicts.values()].count(v)) for v in ("yes", "undecided", "no"))
+        room = {
+            case: min(lead.mean - asserted[0], asserted[1] - lead.mean)
+            for case, lead in leads.items()
+            if verdicts[case] == overall
         }
-    return tables(leads, x_label)
+        worst = min(room, key=room.get)
+        rows.append((claim, overall, counts, f"{worst}: {leads[worst]}"))
+    return rows
+
+
+def leads(errors, ours, rivals, names, xs, x_label="share"):
+    """Return, for each case, how much lower one method's errors are than a rival's."""
+    return {
+        f"{name}, {x_label} {x}, over {rival}": errors[name, rival, x] - errors[name, ours, x]
+        for name in names
+        for x in xs
+        for rival in rivals
+    }
 
 
 def shares(study):
-    points = {
-        (name, method, share): (share, settings)
-        for share in study.shares
-        for name in study.sets
-        for method, settings in study.methods("mt-BML", BASELINES, share).items()
+    errors, n_splits = study.by_share(), min(study.splits.values())
+
+    def over_lmnn(method, share):
+        """The paper says "overall", so this is a mean over the data sets."""
+        cases = leads(errors, method, ["st-LMNN"], DATA_SETS, [share])
+        return np.mean(list(cases.values()), axis=0)
+
+    lead, sharing = partial(leads, errors, "mt-BML"), ("mt-BML", *MULTITASK)
+    claims = {
+        "overall, the multitask methods beat st-LMNN": (
+            AHEAD,
+            {f"{m}, share {x}": over_lmnn(m, x) for m in sharing for x in SHARES},
+        ),
+        "their lead is larger with few rows": (
+            AHEAD,
+            {m: over_lmnn(m, FEW)[:n_splits] - over_lmnn(m, MANY)[:n_splits] for m in sharing},
+        ),
+        "BoostMetric is comparable to the multitask baselines": (
+            NOT_BEHIND,
+            leads(errors, "BoostMetric", MULTITASK, DATA_SETS, SHARES),
+        ),
+        "mt-BML gains over BoostMetric": (AHEAD, lead(["BoostMetric"], DATA_SETS, SHARES)),
+        "mt-BML is best on CoIL and Letter": (AHEAD, lead(RIVALS, ["CoIL", "Letter"], SHARES)),
+        "it is best on Isolet and USPS with few rows": (
+            AHEAD,
+            lead(RIVALS, ["Isolet", "USPS"], [FEW]),
+        ),
+        "it is comparable there at share 0.5": (
+            NOT_BEHIND,
+            lead(RIVALS, ["Isolet", "USPS"], [MANY]),
+        ),
     }
-    panels, label = study.errors(points), "training share"
-    study.write_figure("wang-shares", panels, label, "test error, %")
-    # No way of choosing among these λ0 can beat the choice that sees the test rows.
-    for name, by_share in study.by_penalty().items():
-        panels[name][HINDSIGHT] = {x: np.min(errors, axis=1) for x, errors in by_share.items()}
-    study.write_tables("wang-shares", [*tables(panels, label), *lead_tables(panels, label)])
+    intervals = [
+        (f"{name}, share {x}", *map(Lead.of, lead(RIVALS, [name], [x]).values()))
+        for x in SHARES
+        for name in DATA_SETS
+    ]
+    more = [[("mt-BML's lead over", *RIVALS), *intervals]]
+    study.publish("wang-shares", errors, ("training share", "test error, %"), claims, more)
 
 
 def ranks(study):
-    share = max(study.shares)
-    points = {
-        (name, method, rank): (share, settings)
-        for name, values in RANKS.items()
-        if name in study.sets
-        for rank in study.cut(values)
-        for method, settings in study.methods(
-            "mt-LRBML", low_rank_baselines(rank), share, n_components=rank, retraction="sromu"
-        ).items()
+    errors = {}
+    for name, values in RANKS.items():
+        # One λ0 for all ranks, so that they differ by the rank alone.
+        chosen = study.tuned(study.cut(low_rank_methods(30)["mt-LRBML"]), name, MANY)
+        grid = [chosen._replace(options=chosen.options | {"n_components": k}) for k in values]
+        full = mt_bml(chosen.options["lambda_shared"])
+        *low, unlimited = study.errors([*grid, full], name, MANY)
+        for rank, found in zip(values, low, strict=True):
+            errors[name, "mt-LRBML", rank], errors[name, "mt-BML", rank] = found, unlimited
+        for rank in RIVAL_RANKS:
+            rivals = low_rank_methods(rank)
+            del rivals["mt-LRBML"]
+            for method, grid in rivals.items():
+                errors[name, method, rank] = study.tuned_errors(grid, name, MANY)
+
+    def gain(name, before, after):
+        return errors[name, "mt-LRBML", before] - errors[name, "mt-LRBML", after]
+
+    lead = partial(leads, errors, "mt-LRBML", x_label="rank")
+    claims = {
+        "mt-LRBML is substantially better than the single-task methods": (
+            FAR_AHEAD,
+            lead(rivals, RANKS, RIVAL_RANKS),
+        ),
+        "it beats them even at a very low rank": (AHEAD, lead(rivals, RANKS, [5])),
+        "its error falls as the rank rises": (
+            AHEAD,
+            {f"{name}, rank {k[-1]} over 5": gain(name, 5, k[-1]) for name, k in RANKS.items()},
+        ),
+        "a low rank is comparable to no limit": (NOT_BEHIND, lead(["mt-BML"], RANKS, [30])),
+        "on Letter, rank 110 is best": (
+            AHEAD,
+            {f"over rank {k}": gain("Letter", k, 110) for k in RANKS["Letter"] if k != 110},
+        ),
+        "the error levels off at higher ranks": (
+            COMPARABLE,
+            {f"{name}, rank {k[-1]} over 30": gain(name, 30, k[-1]) for name, k in RANKS.items()},
+        ),
+        "USPS gains more from rank 15 to 30 than from 30 to 64": (
+            AHEAD,
+            {"USPS": gain("USPS", 15, 30) - gain("USPS", 30, 64)},
+        ),
     }
-    panels = study.errors(points)
-    study.write_tables("wang-ranks", [*tables(panels, "rank"), *lead_tables(panels, "rank")])
-    study.write_figure("wang-ranks", panels, "rank", "test error, %", log_x=True)
+    study.publish("wang-ranks", errors, ("rank", "test error, %"), claims, log_x=True)
 
 
 def penalty(study):
-    thousandths = [round(1000 * value, 6) for value in study.lambdas]
-    panels = {
-        name: {
-            f"share {share}": dict(zip(thousandths, np.transpose(errors), strict=True))
-            for share, errors in by_share.items()
-        }
-        for name, by_share in study.by_penalty().items()
+    rivals, errors, changes, ahead = study.by_share(), {}, {}, {}
+    for share in SHARES:
+        for name in DATA_SETS:
+            found = study.errors([*map(mt_bml, LAMBDAS)], name, share)
+            for value, own in zip(LAMBDAS, found, strict=True):
+                errors[name, f"share {share}", round(1000 * value)] = own
+                case = f"{name}, share {share}, λ0 = {value}"
+                if value != LAMBDAS[0]:
+                    changes[f"{case}, over {LAMBDAS[0]}"] = found[0] - own
+                # The paper claims no lead on Isolet and USPS with many rows.
+                if value != LAMBDAS[-1] and (share == FEW or name in ("CoIL", "Letter")):
+                    ahead |= {f"{case}, over {r}": rivals[name, r, share] - own for r in RIVALS}
+    claims = {
+        "mt-BML is insensitive to λ0": (COMPARABLE, changes),
+        "it is best over a wide range of λ0 (0.001 to 0.005)": (AHEAD, ahead),
     }
-    study.write_tables("wang-penalty", list(tables(panels, "1,000 λ0")))
-    study.write_figure("wang-penalty", panels, "λ0, in thousandths", "test error, %")
+    study.publish("wang-penalty", errors, ("1,000 λ0", "test error, %"), claims, log_x=True)
 
 
-def protocol(study):
-    share = min(study.shares)
-    points = {
-        (name, variant, share): (share, [VARIANTS[variant]])
-        for name in study.sets
-        for variant in study.cut(list(VARIANTS))
-    }
-    panels = study.errors(points)
-    rows = [
-        (variant, *(cell(curves[variant][share]) for curves in panels.values()))
-        for variant in panels[study.sets[0]]
-    ]
-    study.write_tables("wang-protocol", [[(f"test error at share {share}", *panels), *rows]])
+def update_milliseconds(method, n_features, seed, n_updates, n_tasks=5, n_rows=216):
+    """Return the CPU time of one update, on Gaussian rows with the paper's 72 triplets a task.
 
-
-def cpu_seconds(setting, n_features, seed, n_tasks=5, n_rows=216):
-    """Return a fit's CPU time and iterations, on Gaussian rows with two labels."""
-    X = np.random.default_rng(seed).standard_normal((n_tasks * n_rows, n_features))
-    X *= setting.spread / np.sqrt(n_features) if setting.spread else 1
-    y, tasks, model = np.arange(len(X)) % 2, np.arange(len(X)) // n_rows, setting.build(seed)
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.simplefilter("ignore", ZeroMetricWarning)
+    Eight anchors have 3 × 3 triplets each. The other rows keep the problem at its full width,
+    since mtml works in the span of the rows.
+    """
+    X = np.random.default_rng(seed).standard_normal((n_tasks, n_rows, n_features))
+    y, tasks = np.arange(n_rows) % 2, np.repeat(np.arange(n_tasks), n_rows)
+    options = {"max_anchors": 8, "max_iter": n_updates}
+    with quietly():
         start = process_time()
-        model.fit(X, y, tasks=tasks)
-        return process_time() - start, model.n_iter_
+        if method == "mt-LMNN":  # the cost of a step does not depend on which triplets they are
+            anchors, near, far = np.split(X, 3, axis=1)
+            done = 1 + n_updates // 30
+            projected_subgradient(
+                (anchors - near)[:, :24], anchors - near, anchors - far, 1, 1, done
+            )
+        elif method == "BoostMetric":
+            model = METHODS[method][0]._replace(wrapper=None).build(seed).set_params(**options)
+            done = sum(model.fit(rows, y).n_iter_ for rows in X)
+        else:
+            rank = {"n_components": 10, "retraction": "sromu"} if method == "mt-LRBML" else {}
+            model = mt_bml(0.005, **options, **rank).build(seed)
+            done = model.fit(np.vstack(X), np.tile(y, n_tasks), tasks=tasks).n_iter_
+        return 1000 * (process_time() - start) / done
 
 
 def time(study):
-    widths = (10, 30) if study.quick else (10, 30, 100, 300, 1000)
+    widths, n_updates = ((10, 20, 30), 5) if study.quick else ((10, 100, 1000), 150)
+    methods, panel = ("mt-BML", "mt-LRBML", "BoostMetric", "mt-LMNN"), "72 triplets a task"
     groups = {
-        (method, width): [(study.capped(setting), width, seed) for seed in study.seeds]
+        (width, seed): [(method, width, seed, n_updates) for method in methods]
         for width in widths
-        for method, setting in TIMED.items()
+        for seed in study.seeds
     }
-    found = study.run(cpu_seconds, groups)
-    seconds, iterations = (
-        {method: {width: found[method, width][:, i] for width in widths} for method in TIMED}
-        for i in (0, 1)
-    )
-    both = {"CPU seconds": seconds, "iterations": iterations}
-    study.write_tables("wang-time", list(tables(both, "features")))
-    panels = {"72 triplets a task": seconds}
-    study.write_figure("wang-time", panels, "features", "CPU seconds", log_x=True, log_y=True)
+    found = study.run(update_milliseconds, groups)
+    times = {
+        (panel, method, width): np.array([found[width, seed][index] for seed in study.seeds])
+        for index, method in enumerate(methods)
+        for width in widths
+    }
+
+    def slower(first, second, among):
+        ratios = {d: times[panel, first, d] / times[panel, second, d] for d in among}
+        return {f"{d} features": np.log2(ratio) for d, ratio in ratios.items()}
+
+    def growth(method):
+        before, after = slower("mt-LMNN", method, widths[-2:]).values()
+        return {f"from {widths[-2]} to {widths[-1]} features": after - before}
+
+    claims = {
+        "mt-BML costs much less than mt-LMNN in many dimensions": (
+            OVER_TWICE,
+            slower("mt-LMNN", "mt-BML", widths[-2:]),
+        ),
+        "its advantage grows with the dimension": (AHEAD, growth("mt-BML")),
+        "mt-BML is slightly slower than BoostMetric": (
+            UP_TO_TWICE,
+            slower("mt-BML", "BoostMetric", widths),
+        ),
+        "mt-LRBML is slightly slower than mt-BML": (
+            UP_TO_TWICE,
+            slower("mt-LRBML", "mt-BML", widths),
+        ),
+        "mt-LRBML scales much better than mt-LMNN": (OVER_TWICE, growth("mt-LRBML")),
+    }
+    labels = "features", "CPU ms an update"
+    study.publish("wang-time", times, labels, claims, log_x=True, log_y=True)
+
+
+def untested(study):
+    rows = [(claim, "not tested", reason) for claim, reason in UNTESTED.items()]
+    study.write_tables("wang-untested", [[("claim", "verdict", "why"), *rows]])
 
 
 def main():
     arguments = experiment_parser(__doc__)
     arguments.set_defaults(seeds=list(range(20)))
-    each = ": one number, or one for each share"
-    for name, kind, default, meaning in (
-        ("shares", float, [0.1, 0.2, 0.3, 0.4, 0.5], "the shares of the rows that train"),
-        ("lambdas", float, LAMBDAS, "the grid of λ0"),
-        ("splits", int, [10**6], f"the most seeds to use{each}"),
-        ("tuned-splits", int, [10**6], f"the most seeds for a baseline that has a grid{each}"),
-        ("settings", int, [4], f"the most settings of such a baseline{each}"),
-    ):
-        arguments.add_argument(f"--{name}", type=kind, nargs="+", default=default, help=meaning)
-    arguments.add_argument("--sets", nargs="+", choices=DATA_SETS, default=list(DATA_SETS))
-    arguments.add_argument("--folds", type=int, default=3, help="of cross-validation")
-    options, chosen = parse_parts(arguments, (shares, ranks, penalty, protocol, time))
-    if options.folds < 2:
-        arguments.error("--folds must be at least 2")
-    for name in BY_SHARE:
-        counts = getattr(options, name)
-        if len(counts) not in (1, len(options.shares)) or min(counts) < 1:
-            flag = name.replace("_", "-")
-            arguments.error(f"--{flag} takes one positive number, or one for each share")
-    if ranks in chosen and not set(options.sets) & set(RANKS):
-        arguments.error("the ranks are measured on Letter and USPS, and --sets has neither")
+    arguments.add_argument(
+        "--splits", type=int, nargs=2, default=[20, 20], help="the most seeds at shares 0.1 and 0.5"
+    )
+    options, chosen = parse_parts(arguments, (shares, ranks, penalty, time, untested))
+    if min(*options.splits, len(options.seeds)) < 2:
+        arguments.error("an interval needs at least two splits")
     for part in chosen:
         part(Study(options))
 

@@ -71,7 +71,7 @@ def test_the_converters_read_the_published_layouts(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("paper", "names"),
-    [("wang", ["shares", "ranks", "penalty", "protocol", "time"]), ("rai", ["table"])],
+    [("wang", ["shares", "ranks", "penalty", "time"]), ("rai", ["table"])],
 )
 def test_quick_modes_write_their_tables(paper, names, tmp_path):
     X, y, task = make_tasks(n_tasks=4, n_per_task=640, n_classes=10, n_features=170, random_state=0)

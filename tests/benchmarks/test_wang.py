@@ -1,55 +1,54 @@
-"""How the reproduction of Wang et al. tunes."""
+"""How the reproduction of Wang et al. tunes and judges."""
 
 from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedKFold, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
 
-from benchmarks.papers.trials import Setting, grid_errors, trial
-from benchmarks.papers.wang import Study
-from benchmarks.papers.wang_methods import mt_bml
-from benchmarks.suite import CASES, make_split
+import mtml
+from benchmarks.papers.trials import Setting, trial
+from benchmarks.papers.verdicts import AHEAD
+from benchmarks.papers.wang import Study, verdict_table
+from benchmarks.papers.wang_methods import METHODS, low_rank_methods, projected_subgradient
+from benchmarks.suite import CASES
 from mtml.datasets import make_tasks
+from tests.oracles.boosting import label_triplets
+from tests.support import assert_close, fit, matrices
 
-CASE = replace(CASES["letter"], train_rows=0.5)
-EUCLIDEAN = Setting("Euclidean", {})
 
-
-@pytest.fixture
-def data(tmp_path):
+@pytest.mark.parametrize(("share", "n_splits"), [(0.1, 3), (0.5, 2)])
+def test_tuning_reports_the_test_errors_of_the_best_setting(tmp_path, share, n_splits):
     X, y, task = make_tasks(n_tasks=2, n_per_task=240, random_state=0)
     np.savez(tmp_path / "letter", X=X, y=y, task=task)
-    return tmp_path
+    options = {"jobs": 1, "quick": False, "seeds": [0, 1, 2], "splits": [3, 2]}
+    study = Study(Namespace(data=tmp_path, out=tmp_path, **options))
+    best = Setting("MultitaskLDA", {})
+    grid = [Setting("Euclidean", {}), Setting("MultitaskLDA", {"n_components": 1}), best]
+    case = replace(CASES["letter"], train_rows=share)
+    expected = [trial(best, case, seed, tmp_path) for seed in range(n_splits)]
+    assert study.tuned_errors(grid, "Letter", share).tolist() == expected
 
 
-def test_folds_score_about_as_scikit_learns_do(data):
-    X, y, tasks = make_split(CASE, 0, data)[0]
-    knn, folds = KNeighborsClassifier(3), StratifiedKFold(10)
-    expected = [cross_val_score(knn, X[tasks == t], y[tasks == t], cv=folds) for t in (0, 1)]
-    found = [trial(EUCLIDEAN, CASE, 0, data, (fold, 10)).error for fold in range(10)]
-    assert 100 - np.mean(found) == pytest.approx(100 * np.mean(expected), abs=3)
+def test_every_method_that_learns_has_as_many_settings():
+    grids = METHODS | low_rank_methods(5)
+    assert {len(grid) for name, grid in grids.items() if name != "Euclidean"} == {3}
 
 
-def test_tuning_reports_the_test_error_of_the_better_setting(data):
-    cuts = {"splits": [2], "tuned_splits": [1], "settings": [2], "lambdas": [], "sets": []}
-    study = Study(
-        Namespace(
-            data=data, out=data, jobs=1, quick=False, seeds=[0, 1, 2], folds=3, shares=[0.5], **cuts
-        )
+def test_a_verdict_shows_the_case_that_decides_it():
+    cases = {"ahead": [1, 1.1, 1.2], "noisy": [-9, 3, -9], "behind": [-1, -1.1, -1.2]}
+    _, (_, verdict, counts, shown) = verdict_table({"claim": (AHEAD, cases)})
+    assert (verdict, counts) == ("no", "1, 1, 1")
+    assert shown.startswith("behind: -1.10")
+
+
+def test_the_timed_solver_reaches_multitask_lmnns_optimum():
+    rows = make_tasks(n_per_task=15, n_features=3, separation=2, noise=1.5, random_state=0)
+    anchor, near, far = rows.X[label_triplets(*rows, 2, 99).T].reshape(3, 2, -1, 3)
+    targets = (anchor - near)[:, ::10]  # each has ten impostors
+    found, value = projected_subgradient(targets, anchor - near, anchor - far, 10, 4, 3000)
+    model = mtml.MultitaskLMNN(
+        lambda_shared=10, lambda_task=4, n_targets=2, tol=1e-4, max_iter=20_000
     )
-    grid = [EUCLIDEAN, Setting("MultitaskLDA", {})]
-    found = study.errors({("Letter", name, "x"): (0.5, grid) for name in ("mt-BML", "mt-LMNN")})
-    expected = [trial(grid[1], CASE, seed, data).error for seed in (0, 1)]
-    assert found["Letter"] == {"mt-BML": {"x": expected}, "mt-LMNN": {"x": expected[:1]}}
-
-
-@pytest.mark.parametrize("options", [{}, {"n_components": 3, "retraction": "sromu"}])
-def test_the_fits_that_a_grid_skips_would_have_given_the_same_errors(data, options):
-    grid = [mt_bml(value, max_iter=10, **options) for value in (0.001, 0.003, 0.011, 0.012, 0.02)]
-    found = grid_errors(grid, CASE, 0, data, data)
-    assert found.tolist() == [trial(setting, CASE, 0, data).error for setting in grid]
-    assert found[0] != found[-1]
-    assert len([*data.rglob("output.pkl")]) < len(grid)
+    assert value == pytest.approx(fit(model, rows).objective_, rel=0.02)
+    assert_close(found, matrices(model), 0.2)
