@@ -6,7 +6,6 @@ from benchmarks.common import print_header, print_row, timed
 from benchmarks.scale import make
 from mtml.compute.threads import thread_budget, thread_map
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
 from mtml.constraints.triplets import make_triplets
 from mtml.gp.pairs import Metric, Parameter
 from mtml.gp.terms import Constant, Kernel, Linear, Matern
@@ -34,7 +33,7 @@ def covariance_kernel(X, n_blocks=40, n_rows=400):
 def main(n_tasks=20, n_rows=5000, size=128):
     (X, y, tasks), _ = make(n_tasks, n_rows, size)
     X /= 30
-    data = Problem.build(X, np.arange(n_tasks), tasks, np.ones(n_tasks), Classes(y))
+    data = Problem.build(X, np.arange(n_tasks), tasks, np.ones(n_tasks), y)
     square, large = np.ones((1500, 1500), np.float32), np.ones(2**26, np.float32)
     flops = 2 * 1500**3 / timed(np.matmul, square, square, repeats=5)[1]
     bandwidth = 2 * large.nbytes / timed(np.copyto, large.copy(), large, repeats=5)[1]

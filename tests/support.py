@@ -7,7 +7,6 @@ import pytest
 import mtml
 from benchmarks.suite import accuracy, synthetic_split
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
 
 # Every learner that takes several tasks, with settings that keep a fit short.
 LEARNERS = {
@@ -72,4 +71,4 @@ def as_frame(rows):
 
 def training_set(X, y, tasks):
     names, codes = np.unique(tasks, return_inverse=True)
-    return Problem.build(X, names, codes, np.ones(len(names)), Classes(y))
+    return Problem.build(X, names, codes, np.ones(len(names)), y)

@@ -9,7 +9,6 @@ from scipy import sparse
 
 import mtml
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
 from mtml.datasets import make_tasks
 from mtml.selection.intervals import summarize
 from mtml.selection.scorers import Judged
@@ -163,7 +162,7 @@ def test_contradictory_options_are_refused(options, message):
 
 def test_intervals_of_skewed_gains_miss_about_equally_on_each_side(rng):
     tasks, names = np.arange(60) // 30, np.array(["a", "b"])
-    problem = Problem.build(rng.normal(size=(60, 1)), names, tasks, None, Classes(0 * tasks))
+    problem = Problem.build(rng.normal(size=(60, 1)), names, tasks, None, 0 * tasks)
     ends = []
     for _ in range(400):
         losses = {"multitask": np.ones(60), "guessing": np.ones(60)}

@@ -1,7 +1,6 @@
 """Split training data into folds, and take samples of it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +20,8 @@ class Fold(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, known: Array, held_out: Array) -> "Fold":
         """Return the fold that keeps these rows, or these constraints."""
-        train = (
-            problem.subset(known)
-            if problem.labels is not None
-            else take_constraints(problem, known)
-        )
-        return cls(train, known, held_out)
+        keep = problem.with_comparisons if problem.labels is None else problem.subset
+        return cls(keep(known), known, held_out)
 
 
 def deal(strata: Array, units: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
@@ -49,10 +44,8 @@ def make_folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> Iter
     """
     if problem.labels is not None:
         rows = np.flatnonzero(problem.originals)
-        strata, units = (
-            problem.classes[rows],
-            None if problem.units is None else problem.units[rows],
-        )
+        strata = problem.classes[rows]
+        units = None if problem.units is None else problem.units[rows]
     else:
         anchors = problem.comparisons.anchors
         rows, strata = np.arange(len(anchors)), problem.tasks[anchors]
@@ -66,18 +59,13 @@ def make_folds(problem: Problem, n_folds: int, rng: np.random.Generator) -> Iter
                 yield found
 
 
-def take_constraints(problem: Problem, kept: Array) -> Problem:
-    """Keep some constraints, numbered triplets first and then pairs."""
-    return replace(problem, target=problem.comparisons.take(kept))
-
-
 def sample(problem: Problem, most_rows: int, most_tasks: int, rng: np.random.Generator) -> Problem:
     """Return at most so many rows, or constraints, from at most so many tasks.
 
     Small tasks stay whole and large ones are cut to the same size.
     """
     if problem.labels is None:
-        return take_constraints(problem, np.sort(rng.permutation(problem.size)[:most_rows]))
+        return problem.with_comparisons(np.sort(rng.permutation(problem.size)[:most_rows]))
     tasks = np.sort(rng.permutation(problem.n_tasks)[:most_tasks])
     sizes = np.sort(np.diff(problem.bounds)[tasks])
     each = int(((most_rows - np.cumsum(sizes) + sizes) / np.arange(len(sizes), 0, -1)).max())

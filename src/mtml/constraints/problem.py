@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, bounds_of, codes_of, ranks_of
 from mtml.compute.rows import fingerprints, ordered_by, scramble
-from mtml.constraints.targets import Classes, Comparisons, Target
+from mtml.constraints.targets import Comparisons
 from mtml.core.tasks import codes_in
 
 Result = TypeVar("Result")
@@ -23,45 +23,24 @@ _SMALL_ENTRIES = 2**23
 class Problem:
     """Checked training data, ordered by task without copying X.
 
-    Every per-row array, and every index in a comparison, follows the order of `rows`.
-
-    Attributes
-    ----------
-    X : matrix of shape (all rows, features)
-        In the user's order.
-    rows : ndarray
-        The rows of X in use.
-    names : ndarray
-        Each task's name.
-    bounds : ndarray of shape (tasks + 1,)
-        Where each task, which gets a metric of its own, starts.
-    groups : ndarray
-        Each row's group, ascending. Rows are compared within a group only. Groups are the tasks
-        until those are pooled.
-    origins, origin_weights : ndarray
-        Each row's task as the user gave it, and the weight of each of those. None stands for
-        weights that balance the tasks.
-    copies : ndarray
-        Equal for rows whose features are equal, and ordered by the features alone.
-    target : Classes, Numbers or Comparisons
-    units : ndarray or None
-        Equal for rows that must stay in one fold.
-    descriptors : ndarray of shape (tasks, p) or None
-    memo : dict
-        Work that the next learner of this problem need not repeat. A copy starts without it.
+    Every per-row array, and every index in a comparison, follows the order of `rows`. Each task
+    gets a metric of its own. Rows are compared only within a group, and the groups are the tasks
+    until those are pooled.
     """
 
-    X: Matrix
-    rows: Array
-    names: Array
-    bounds: Array
-    groups: Array
-    origins: Array
-    origin_weights: Array | None
-    copies: Array
-    target: Target
-    units: Array | None = None
-    descriptors: Array | None = None
+    X: Matrix  # all rows, in the user's order
+    rows: Array  # those in use
+    names: Array  # of the tasks
+    bounds: Array  # where each task starts
+    groups: Array  # ascending
+    origins: Array  # each row's task as the user gave it
+    origin_weights: Array | None  # None balances the tasks
+    copies: Array  # equal for equal rows, and ordered by the features alone
+    labels: Array | None  # class codes, or None if there are comparisons instead
+    comparisons: Comparisons
+    units: Array | None = None  # equal for rows that must stay in one fold
+    descriptors: Array | None = None  # a row for each task
+    # Work that the next learner of this problem need not repeat. A copy starts without it.
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,26 +53,30 @@ class Problem:
         names: Array,
         tasks: Array,
         weights: Array | None,
-        target: Target,
+        target: Array | Comparisons,
         units: Array | None = None,
         descriptors: Array | None = None,
     ) -> Self:
         """Order checked inputs by task. `tasks` holds each row's index into `names`."""
         rows, bounds, copies = np.arange(len(tasks)), bounds_of(tasks, len(names)), content_ranks(X)
+        labels, listed = (
+            (None, target) if isinstance(target, Comparisons) else (target, Comparisons())
+        )
         given = cls(
-            X, rows, names, bounds, tasks, tasks, weights, copies, target, units, descriptors
+            X,
+            rows,
+            names,
+            bounds,
+            tasks,
+            tasks,
+            weights,
+            copies,
+            labels,
+            listed,
+            units,
+            descriptors,
         )
         return given._reorder(np.argsort(tasks, kind="stable"))
-
-    @property
-    def labels(self) -> Array | None:
-        """Each row's class, unless the target is comparisons."""
-        return None if isinstance(self.target, Comparisons) else self.target.labels
-
-    @property
-    def comparisons(self) -> Comparisons:
-        """The user's own triplets and pairs; a problem with labels has none."""
-        return self.target if isinstance(self.target, Comparisons) else Comparisons()
 
     @property
     def n_tasks(self) -> int:
@@ -149,13 +132,17 @@ class Problem:
 
     def subset(self, kept: Array) -> Self:
         """Keep the rows at these ascending positions, and the tasks that still have any."""
-        tasks = np.searchsorted(self.bounds, kept, side="right") - 1
-        present, counts = np.unique(tasks, return_counts=True)
-        bounds = np.concatenate([[0], np.cumsum(counts)])
+        bounds = np.searchsorted(kept, self.bounds)
+        present = np.diff(bounds) > 0
         described = None if self.descriptors is None else self.descriptors[present]
+        part = self._reorder(kept)
         return replace(
-            self._reorder(kept), names=self.names[present], bounds=bounds, descriptors=described
+            part, names=self.names[present], bounds=np.unique(bounds), descriptors=described
         )
+
+    def with_comparisons(self, kept: Array) -> Self:
+        """Keep some comparisons, numbered triplets first and then pairs."""
+        return replace(self, comparisons=self.comparisons.take(kept))
 
     def canonical(self) -> Self:
         """Return the same problem with rows and classes in an order that their values decide.
@@ -171,7 +158,7 @@ class Problem:
             return self._reorder(ordered_by(places, self.origins))
         labels = nameless(self.labels, self.copies)
         order = ordered_by(places, labels, self.origins)
-        return replace(self._reorder(order), target=Classes(labels[order]))
+        return replace(self._reorder(order), labels=labels[order])
 
     def task(self, task: int) -> Self:
         """Return one task alone, holding only its own rows of X."""
@@ -203,7 +190,8 @@ class Problem:
             groups=self.groups[order],
             origins=self.origins[order],
             copies=self.copies[order],
-            target=self.target.among(order, len(self.rows)),
+            labels=None if self.labels is None else self.labels[order],
+            comparisons=self.comparisons.among(order, len(self.rows)),
             units=None if self.units is None else self.units[order],
         )
 

@@ -1,6 +1,6 @@
-"""What can be known about a problem's rows."""
+"""What stands in for class labels: a number's bands, or comparisons of rows."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,30 +9,10 @@ from mtml.compute.arrays import Array
 _BANDS = 4
 
 
-class Classes(NamedTuple):
-    """A class code for each row."""
-
-    labels: Array
-
-    def among(self, kept: Array, n_rows: int) -> "Classes":
-        """Return the target of these rows, in this order."""
-        return Classes(self.labels[kept])
-
-
-class Numbers(NamedTuple):
-    """A number for each row."""
-
-    values: Array
-
-    @property
-    def labels(self) -> Array:
-        """Bands that hold about equally many rows, for the learners that need classes."""
-        edges = np.quantile(self.values, np.linspace(0, 1, _BANDS + 1)[1:-1])
-        return np.searchsorted(edges, self.values) + np.searchsorted(edges, self.values, "right")
-
-    def among(self, kept: Array, n_rows: int) -> "Numbers":
-        """Return the target of these rows, in this order."""
-        return Numbers(self.values[kept])
+def bands(values: Array) -> Array:
+    """Return classes of a number that hold about equally many rows."""
+    edges = np.quantile(values, np.linspace(0, 1, _BANDS + 1)[1:-1])
+    return np.searchsorted(edges, values) + np.searchsorted(edges, values, "right")
 
 
 class Comparisons(NamedTuple):
@@ -70,9 +50,6 @@ class Comparisons(NamedTuple):
         first, second = kept[kept < n_triplets], kept[kept >= n_triplets] - n_triplets
         parts = zip(self, (first, second, second), strict=True)
         return Comparisons(*(v[i] if v is not None and len(i) else None for v, i in parts))
-
-
-Target: TypeAlias = Classes | Numbers | Comparisons
 
 
 def _renumber(lists: Array, position: Array) -> tuple[Array, Array]:

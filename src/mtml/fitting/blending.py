@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, rows_by_code, spans, thinned
 from mtml.compute.rows import capped_mean, squared_norms
-from mtml.constraints.folds import Fold, make_folds, sample, take_constraints
+from mtml.constraints.folds import Fold, make_folds, sample
 from mtml.constraints.problem import Problem
 from mtml.core.fit import Diagnostic, Fit
 from mtml.core.form import MetricForm, TaskMetric, WideMetric
@@ -80,7 +80,7 @@ def _questions(problem: Problem, fold: Fold, forms: Sequence[MetricForm]) -> lis
     fitted = fold.train.codes_of(problem.names)
     if problem.labels is None:
         return _ask_constraints(
-            take_constraints(problem, fold.held_out), forms, problem.comparisons.pairs is not None
+            problem.with_comparisons(fold.held_out), forms, problem.comparisons.pairs is not None
         )
     tasks, questions = problem.tasks, []
     known_by_group = dict(rows_by_code(problem.groups[fold.known]))

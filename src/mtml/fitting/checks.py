@@ -8,7 +8,6 @@ from scipy import sparse
 from mtml.compute.arrays import Array
 from mtml.compute.memory import require_memory
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Comparisons
 from mtml.core.fit import Diagnostic
 from mtml.core.form import MetricForm
 from mtml.core.text import quote
@@ -42,8 +41,8 @@ def warn_uninformative(problem: Problem, informative: Array) -> None:
 
     Also warn if no constraint at all keeps rows apart.
     """
-    target = problem.target
-    if isinstance(target, Comparisons) and target.triplets is None and np.all(target.similar):
+    triplets, _, similar = problem.comparisons
+    if triplets is None and similar is not None and similar.all():
         warn(
             "All pairs are similar, so nothing keeps rows apart, and the metric may learn nothing "
             "or collapse. Add dissimilar pairs or triplets. For pairs of a query and its document, "

@@ -23,7 +23,7 @@ from mtml.constraints.checks import (
     require_information,
 )
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes, Target
+from mtml.constraints.targets import Comparisons
 from mtml.core.estimator import feature_columns
 from mtml.core.fit import Fit
 from mtml.core.form import TaskMetric
@@ -35,6 +35,7 @@ from mtml.core.tasks import encode, read_tasks, with_name
 from mtml.exceptions import IgnoredOptionWarning, warn
 from mtml.fitting.blending import adapt, fitted_to_width
 from mtml.fitting.checks import require_room, warn_of_mixed_units, warn_uninformative, zero_metrics
+from mtml.learners.docstrings import complete_docstring
 from mtml.learners.fitted import FittedMetrics, fit_of
 
 GIVEN_COMPARISONS = "it is for making comparisons from labels, and this fit was given comparisons"
@@ -61,7 +62,8 @@ class Learner(FittedMetrics):
     """Checks its inputs, learns one metric per task, and keeps them.
 
     A subclass states its capabilities in `_can`, and implements `_solve`. No hook changes the
-    learner, so one instance can serve many folds, threads or processes.
+    learner, so one instance can serve many folds, threads or processes. Its docstring need not
+    repeat the options and attributes that a base class describes, or that many learners have.
     """
 
     _can: ClassVar[Capabilities] = Capabilities()
@@ -70,6 +72,11 @@ class Learner(FittedMetrics):
     handle_unknown: str = "error"
     task_weight: TaskWeight = None
     shared_labels: str | bool = "auto"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("mtml."):
+            cls.__doc__ = complete_docstring(cls)
 
     def fit(self, X: Table, y: Any = None, *, tasks: Any = None) -> Self:
         """Learn the metrics from class labels.
@@ -164,7 +171,7 @@ class Learner(FittedMetrics):
                 self._check_sparse(X)
             if y is not None:
                 labels = encode(y, "y", X.shape[0])[1]
-                problem = Problem.build(X, names[-1:], 0 * labels, np.ones(1), Classes(labels))
+                problem = Problem.build(X, names[-1:], 0 * labels, np.ones(1), labels)
                 warn_uninformative(problem, informative := informative_tasks(problem))
                 problem = problem if informative[0] else None
             with _threads(self, problem):
@@ -368,7 +375,7 @@ def read_problem(
     if descriptors is not None and not can.descriptors:
         raise ValueError("Only BayesianMultitaskMetric can use task_descriptors.")
     weights = read_task_weights(learner._option("task_weight"), names)
-    target: Target
+    target: Array | Comparisons
     if comparisons:
         target = read_constraints(codes, names, **comparisons)
         for kind in ("pairs", "triplets"):
@@ -383,7 +390,7 @@ def read_problem(
             "fit_constraints."
         )
     else:
-        target = Classes(0 * codes if y is None else encode(y, "y", len(codes))[1])
+        target = 0 * codes if y is None else encode(y, "y", len(codes))[1]
     units = None if groups is None else encode(groups, "groups", len(codes))[1]
     described = None if descriptors is None else read_descriptors(descriptors, names)
     return Problem.build(X, names, codes, weights, target, units, described)

@@ -10,6 +10,7 @@ from mtml.compute.arrays import Array
 from mtml.compute.factors import difference
 from mtml.constraints.problem import Problem
 from mtml.core.fit import Diagnostic, Fit
+from mtml.core.state import with_options
 from mtml.core.tasks import SHARED
 from mtml.core.text import quote
 from mtml.fitting.coordinates import Coordinates
@@ -20,11 +21,20 @@ DENSE = (9, 20)  # the d × d arrays that such a learner holds, per task and bes
 _NOTHING_SHARED = "nothing shared"  # a fit's memory where H_0 is zero, so new tasks get the mean
 
 
+@with_options
 class DenseLearner(Learner):
-    """A learner whose solver returns a `Solution` in working coordinates."""
+    """A learner whose solver returns a `Solution` in working coordinates.
 
-    n_components: int | None
-    verbose: bool
+    Attributes
+    ----------
+    objective_ : float
+        The objective at the solution.
+    stop_reason_ : {"converged", "max_iter", "stalled"}
+        "stalled" means that the solver could not take a first step.
+    """
+
+    n_components: int | None = None
+    verbose: bool = False
 
     def _result(self, problem: Problem, found: Solution, space: Coordinates, **more: Any) -> Fit:
         """Return a solver's matrices in the user's units, with how it ended."""

@@ -12,7 +12,6 @@ from mtml.core.form import MetricForm, TaskMetric
 from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Capabilities, Learner
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.discriminant import (
     between_factor,
     default_shrinkage,
@@ -23,7 +22,6 @@ from mtml.solvers.discriminant import (
 _KEPT_ENTRIES = 2**22
 
 
-@document_learner
 @with_options
 class MultitaskLDA(Learner):
     """Linear discriminant analysis in which each task borrows the others' scatter matrices.
@@ -40,12 +38,9 @@ class MultitaskLDA(Learner):
         From 0 to 1: how much of a task's within-class scatter is the mean over tasks.
     share_between : float, default=0.7
         The same for its between-class scatter.
-    {n_components}
-    {task_options}
 
     Attributes
     ----------
-    {attributes}
     n_iter_ : int
         Always 1.
     shared_labels_ : bool

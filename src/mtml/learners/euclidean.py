@@ -6,22 +6,15 @@ from mtml.constraints.problem import Problem
 from mtml.core.fit import Fit
 from mtml.core.form import MetricForm
 from mtml.learners.base import Capabilities, Learner
-from mtml.learners.docstrings import document_learner
 
 
-@document_learner
 class Euclidean(Learner):
     """Ordinary Euclidean distance for every task, with the interface of a learner.
 
     Labels and constraints are checked but not used. Sparse rows stay sparse in `transform`.
 
-    Parameters
-    ----------
-    {task_options}
-
     Attributes
     ----------
-    {attributes}
     n_iter_ : int
         Always 0.
     """

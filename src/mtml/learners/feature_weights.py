@@ -14,14 +14,12 @@ from mtml.fitting.coordinates import centred_rows
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
 from mtml.learners.dense import unconverged
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.soft_neighbors import Batch, solve_feature_weights
 
 _BATCH_ROWS = 400
 _MOST_BATCHES = 10  # per group; a few thousand rows settle one weight per column
 
 
-@document_learner
 @with_options
 class MultitaskFeatureWeights(Learner):
     """Sparse non-negative column weights for each task, for tasks that turn on a few columns.
@@ -40,13 +38,6 @@ class MultitaskFeatureWeights(Learner):
     max_iter : int, default=500
     tol : float, default=1e-4
         Stop once an iteration lowers the objective by less than this share of it.
-    {task_options}
-    {run_options}
-
-    Attributes
-    ----------
-    {attributes}
-    n_iter_ : int
     """
 
     _can = Capabilities(method="weights", takes_any_units=True)

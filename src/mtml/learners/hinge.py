@@ -23,7 +23,6 @@ from mtml.learners.dense import (
     penalized_coordinates,
     resolve_penalties,
 )
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 
 PAIRS_PER_ROW = 100
@@ -44,7 +43,6 @@ class HingeObjective(NamedTuple):
         return FrobeniusPenalty(n_tasks * self.lambda_shared, self.lambda_task)
 
 
-@document_learner
 @with_options
 class MultitaskHingeMetric(DenseLearner):
     """Multitask metric learning with hinge losses and Frobenius penalties (Wang et al., 2019).
@@ -64,18 +62,12 @@ class MultitaskHingeMetric(DenseLearner):
     loss : {"triplets", "pairs"}, default="triplets"
         What labels are turned into: triplets of nearest rows, or all pairs within a task (100
         random ones a row in a task of over 201 rows). `fit_constraints` uses what it is given.
-    {neighbor_options}
     max_iter : int, default=2000
     tol : float, default=1e-2
         Stop once the duality gap is at most this share of the objective.
-    {n_components}
-    {task_options}
-    {run_options}
 
     Attributes
     ----------
-    {attributes}
-    {solver_attributes}
     duality_gap_ : float
         A bound on how far `objective_` is above the minimum.
     """
@@ -89,9 +81,7 @@ class MultitaskHingeMetric(DenseLearner):
     n_impostors: int = 10
     max_iter: int = 2000
     tol: float = 1e-2
-    n_components: int | None = None
     random_state: Seed = None
-    verbose: bool = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         objective = hinge_objective(self, problem)

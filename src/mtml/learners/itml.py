@@ -15,11 +15,9 @@ from mtml.core.state import with_options
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
 from mtml.learners.dense import DENSE, DenseLearner, coordinates
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.itml import solve_itml
 
 
-@document_learner
 @with_options
 class ITML(DenseLearner):
     """Information-theoretic metric learning (Davis et al., 2007), for one task.
@@ -41,13 +39,6 @@ class ITML(DenseLearner):
         Stop once five iterations lower the objective by less than this share of it.
     n_components : int, default=None
         Learn within this many principal components.
-    {task_options}
-    {run_options}
-
-    Attributes
-    ----------
-    {attributes}
-    {solver_attributes}
     """
 
     _most: ClassVar = {"n_targets": 10_000, "n_impostors": 10_000}
@@ -61,9 +52,7 @@ class ITML(DenseLearner):
     n_impostors: int = 3
     max_iter: int = 1000
     tol: float = 1e-3
-    n_components: int | None = None
     random_state: Seed = None
-    verbose: bool = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         rng = make_generator(self.random_state)

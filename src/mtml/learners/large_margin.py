@@ -11,7 +11,6 @@ from mtml.constraints.impostors import LargeMarginLoss
 from mtml.constraints.problem import Problem
 from mtml.constraints.sampling import stratified_rows
 from mtml.constraints.triplets import nearest_by_label
-from mtml.core.estimator import fill_docstring
 from mtml.core.fit import Fit
 from mtml.core.state import with_options
 from mtml.fitting.progress import progress
@@ -24,7 +23,6 @@ from mtml.learners.dense import (
     penalized_coordinates,
     resolve_penalties,
 )
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.frobenius import FrobeniusPenalty
 from mtml.solvers.large_margin import solve_gpml, solve_lmnn, solve_multitask_lmnn
 
@@ -33,21 +31,24 @@ _LMNN_SHARED, _LMNN_RATIO = 800.0, 3.0  # the first is divided by the number of 
 _ANCHORS, _ANCHORS_PER_TASK = 10_000, (1000, 2500)
 _GPML_SHARED, _GPML_RATIO = 100.0, 3.0
 
-_document_margin = fill_docstring(
-    margin_options="""
-    n_targets : int, default=3
-        The nearest rows of its own class that each row is pulled towards.
+
+@with_options
+class _LargeMargin(DenseLearner):
+    """A learner with LMNN's loss.
+
+    Parameters
+    ----------
     n_impostors : int, default=50
         The most rows of other classes that a search finds inside one row's margin. The loss
         is exactly LMNN's if no row has more.
-    """,
-)
+    """
+
+    n_targets: int = 3
+    n_impostors: int = 50
 
 
-@document_learner
-@_document_margin
 @with_options
-class LMNN(DenseLearner):
+class LMNN(_LargeMargin):
     """Large margin nearest neighbour (Weinberger and Saul, 2009), for one task.
 
     It minimises ½ Σ d²(i, j) + ½ Σ [1 − d²(i, k) + d²(i, j)]₊, where j runs over row i's nearest
@@ -56,30 +57,18 @@ class LMNN(DenseLearner):
 
     Parameters
     ----------
-    {margin_options}
     max_iter : int, default=1000
     tol : float, default=2e-2
         Stop once five iterations, and a search for impostors, change the objective by less than
         this share of it (plus a tenth of its first value).
     n_components : int, default=None
         The rank of the metric throughout the fit.
-    {task_options}
-    {verbose}
-
-    Attributes
-    ----------
-    {attributes}
-    {solver_attributes}
     """
 
     _can = Capabilities(multitask=False, matrices=DENSE)
 
-    n_targets: int = 3
-    n_impostors: int = 50
     max_iter: int = 1000
     tol: float = 2e-2
-    n_components: int | None = None
-    verbose: bool = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         space = coordinates(self, problem)
@@ -94,10 +83,8 @@ class LMNN(DenseLearner):
         return self._result(problem, found, space)
 
 
-@document_learner
-@_document_margin
 @with_options
-class MultitaskLMNN(DenseLearner):
+class MultitaskLMNN(_LargeMargin):
     """Multitask LMNN (Parameswaran and Weinberger, 2010).
 
     With H_0 and H_t positive semidefinite, it minimises
@@ -109,7 +96,6 @@ class MultitaskLMNN(DenseLearner):
     lambda_shared, lambda_task : "auto" or float, default="auto"
         The paper's γ_0 and γ, in X's units. If both are "auto", they are set from the data,
         after whitening. If one is, `lambda_task` is 3 times `lambda_shared`.
-    {margin_options}
     max_anchors : "auto", int or None, default="auto"
         The most rows of a task that get triplets. A larger task is sampled by class, and targets
         and impostors come from the same sample. "auto" is 2,500, falling to 1,000 with 10 tasks,
@@ -117,27 +103,15 @@ class MultitaskLMNN(DenseLearner):
     max_iter : int, default=2000
     tol : float, default=1e-2
         Stop once the duality gap is at most this share of the objective.
-    {n_components}
-    {task_options}
-    {verbose}
-
-    Attributes
-    ----------
-    {attributes}
-    {solver_attributes}
     """
 
     _can = Capabilities(method="lmnn", matrices=DENSE)
 
     lambda_shared: str | float = "auto"
     lambda_task: str | float = "auto"
-    n_targets: int = 3
-    n_impostors: int = 50
     max_anchors: str | int | None = "auto"
     max_iter: int = 2000
     tol: float = 1e-2
-    n_components: int | None = None
-    verbose: bool = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         given = resolve_penalties(self.lambda_shared, self.lambda_task, _LMNN_RATIO)
@@ -170,10 +144,8 @@ class MultitaskLMNN(DenseLearner):
         return kept
 
 
-@document_learner
-@_document_margin
 @with_options
-class MultitaskGPML(DenseLearner):
+class MultitaskGPML(_LargeMargin):
     """Geometry preserving multitask metric learning (Yang, Huang and Liu, 2013).
 
     With D the von Neumann divergence and B the shared metric, it minimises
@@ -185,17 +157,8 @@ class MultitaskGPML(DenseLearner):
     lambda_shared, lambda_task : "auto" or float, default="auto"
         The paper's γ_0 and γ, in X's units. If both are "auto", they are set from the data,
         after whitening. If one is, `lambda_task` is 3 times `lambda_shared`.
-    {margin_options}
     max_iter : int, default=50
         The number of subgradient steps. The best iterate is kept.
-    {n_components}
-    {task_options}
-    {verbose}
-
-    Attributes
-    ----------
-    {attributes}
-    {solver_attributes}
     """
 
     _most: ClassVar = {"max_iter": 10**7}
@@ -204,11 +167,7 @@ class MultitaskGPML(DenseLearner):
 
     lambda_shared: str | float = "auto"
     lambda_task: str | float = "auto"
-    n_targets: int = 3
-    n_impostors: int = 50
     max_iter: int = 50
-    n_components: int | None = None
-    verbose: bool = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         given = resolve_penalties(self.lambda_shared, self.lambda_task, _GPML_RATIO)

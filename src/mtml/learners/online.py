@@ -10,7 +10,6 @@ from mtml.compute.rows import squared_norms
 from mtml.constraints.problem import Problem
 from mtml.constraints.sampling import ClassSampler
 from mtml.constraints.triplets import make_triplets
-from mtml.core.estimator import fill_docstring
 from mtml.core.fit import Fit
 from mtml.core.form import MetricForm
 from mtml.core.options import Seed, make_generator
@@ -18,28 +17,31 @@ from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.online import frml, loreta
 
 _DEFAULT_RANK = 30
 _START_VARIANCE = 4.0
 
-_document_online = fill_docstring(
-    online_options="""
+
+@with_options
+class _Online(Learner):
+    """A single-task learner that keeps M = UUᵀ at a fixed rank.
+
+    Parameters
+    ----------
     n_components : int, default=None
         The rank of the metric; by default 30, or the number of features if that is less.
     learning_rate : float, default=1.0
         The first step's size, on rows scaled to a mean square length of 1. It falls to zero
         linearly.
-    """,
-)
+    """
 
-
-class _Online(Learner):
-    """A single-task learner that keeps M = UUᵀ at a fixed rank."""
-
-    n_components: int | None
-    whiten: bool
+    n_components: int | None = None
+    learning_rate: float = 1.0
+    max_iter: int | None = None
+    whiten: bool = True
+    random_state: Seed = None
+    verbose: bool = False
 
     def _descend(self, problem: Problem, X: Array, start: Array) -> tuple[Array, int]:
         """Return U after all steps, and their number."""
@@ -56,8 +58,6 @@ class _Online(Learner):
         return Fit(problem.names, form, {"n_iter_": n_iter})
 
 
-@document_learner
-@_document_online
 @with_options
 class LORETA(_Online):
     """Online low-rank metric learning by retractions (Shalit et al., 2012), for one task.
@@ -67,18 +67,8 @@ class LORETA(_Online):
 
     Parameters
     ----------
-    {online_options}
-    {neighbor_options}
     max_iter : int, default=None
         The triplets to sample; by default 10 a row, from 1,000 to 50,000 in all.
-    {whiten}
-    {task_options}
-    {run_options}
-
-    Attributes
-    ----------
-    {attributes}
-    n_iter_ : int
     """
 
     _most: ClassVar = {"max_iter": 10**8}
@@ -91,14 +81,8 @@ class LORETA(_Online):
         matrices=(0, 4),
     )
 
-    n_components: int | None = None
-    learning_rate: float = 1.0
     n_targets: int = 3
     n_impostors: int = 10
-    max_iter: int | None = None
-    whiten: bool = True
-    random_state: Seed = None
-    verbose: bool = False
 
     def _descend(self, problem: Problem, X: Array, start: Array) -> tuple[Array, int]:
         n_iter = self.max_iter or int(np.clip(10 * len(X), 1000, 50_000))
@@ -111,8 +95,6 @@ class LORETA(_Online):
             return loreta(start, X, triplets.listed()[order], self.learning_rate, tick), n_iter
 
 
-@document_learner
-@_document_online
 @with_options
 class FRML(_Online):
     """Fast Riemannian metric learning to rank (Lim and Lanckriet, 2014), for one task.
@@ -122,35 +104,20 @@ class FRML(_Online):
 
     Parameters
     ----------
-    {online_options}
     pull : float, default=0.01
         The share of the loss that is the distance between rows of a class.
     n_impostors : int, default=30
         The most rows of other classes to draw in search of a violation.
     max_iter : int, default=None
         The steps, each on five rows; by default 2 a row, from 300 to 10,000 in all.
-    {whiten}
-    {task_options}
-    {run_options}
-
-    Attributes
-    ----------
-    {attributes}
-    n_iter_ : int
     """
 
     _most: ClassVar = {"max_iter": 10**7, "n_impostors": 100_000}
 
     _can = Capabilities(method="frml", multitask=False, draws_rows=True, matrices=(0, 4))
 
-    n_components: int | None = None
-    learning_rate: float = 1.0
     pull: float = 0.01
     n_impostors: int = 30
-    max_iter: int | None = None
-    whiten: bool = True
-    random_state: Seed = None
-    verbose: bool = False
 
     def _descend(self, problem: Problem, X: Array, start: Array) -> tuple[Array, int]:
         n_iter = self.max_iter or int(np.clip(2 * len(X), 300, 10_000))

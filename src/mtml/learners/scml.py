@@ -17,13 +17,11 @@ from mtml.core.tasks import codes_in
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.scml import local_directions, solve_scml
 
 _STEP = 30.0
 
 
-@document_learner
 @with_options
 class MultitaskSCML(Learner):
     """Multitask sparse compositional metric learning (Shi, Bellet and Sha, 2014).
@@ -38,18 +36,11 @@ class MultitaskSCML(Learner):
     beta : float, default=1e-3
         The weight of `Σ_i ‖W_·i‖` beside the mean hinge loss. Directions are scaled so that, on
         average, a constrained pair is 1 apart along them.
-    {neighbor_options}
     max_iter : int, default=500
         The number of dual averaging steps, each on 64 anchor rows. The best iterate is kept.
-    {n_components}
-    {whiten}
-    {task_options}
-    {run_options}
 
     Attributes
     ----------
-    {attributes}
-    n_iter_ : int
     objective_ : float
     basis_weights_ : ndarray of shape (n_tasks, n_directions)
         W, for the tasks that had constraints at fit.

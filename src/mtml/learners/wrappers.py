@@ -13,12 +13,16 @@ from mtml.core.fit import Fit, condense
 from mtml.core.form import MetricForm
 from mtml.core.state import with_options
 from mtml.learners.base import Capabilities, Learner, core_of, solve_copy
-from mtml.learners.docstrings import document_learner
 
 
 @with_options
 class _Wrapper(Learner):
-    """Runs another learner. A task option left at its default is taken from that learner."""
+    """Runs another learner. A task option left at its default is taken from that learner.
+
+    Parameters
+    ----------
+    learner : mtml learner
+    """
 
     learner: Learner = field(kw_only=False)
 
@@ -42,7 +46,6 @@ class _Wrapper(Learner):
         return option(self.learner, name) if value == getattr(Learner, name) else value
 
 
-@document_learner
 @with_options
 class PerTask(_Wrapper):
     """Fit a learner to each task alone, sharing nothing.
@@ -51,14 +54,11 @@ class PerTask(_Wrapper):
 
     Parameters
     ----------
-    learner : mtml learner
     n_jobs : int, default=None
         The number of tasks to fit at once; -1 uses all cores.
-    {task_options}
 
     Attributes
     ----------
-    {attributes}
     n_iter_ : int
         The most iterations that any task took.
     """
@@ -85,21 +85,14 @@ class PerTask(_Wrapper):
         return fit.with_task(task, metric, alone.diagnostics)
 
 
-@document_learner
 class Pooled(_Wrapper):
     """Fit one metric to all tasks.
 
     Where labels are shared, the tasks' rows are mixed. Otherwise the one metric is fitted to
     constraints that each stay within a task.
 
-    Parameters
-    ----------
-    learner : mtml learner
-    {task_options}
-
     Attributes
     ----------
-    {attributes}
     n_iter_ : int
         The learner's iterations.
     shared_labels_ : bool

@@ -11,7 +11,6 @@ from sklearn.pipeline import Pipeline
 from mtml.compute.arrays import Array, Matrix, Table, rows_by_code
 from mtml.constraints.checks import require_information
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
 from mtml.constraints.triplets import make_triplets
 from mtml.core.estimator import option
 from mtml.core.inputs import read_features
@@ -76,7 +75,7 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
             read_tasks(tasks, X.shape[0]),
             encode(y, "y", X.shape[0]),
         )
-        problem = Problem.build(X, known, codes, np.ones(len(known)), Classes(labels)).canonical()
+        problem = Problem.build(X, known, codes, np.ones(len(known)), labels).canonical()
         require_information(problem)
         core = core_of(learner)
         counts = getattr(core, "n_targets", None) or 3, getattr(core, "n_impostors", None) or 10

@@ -17,7 +17,6 @@ from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.compute.rows import scramble
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import agreement
-from mtml.constraints.targets import Classes
 from mtml.core.inputs import check_order, count_rows
 from mtml.core.options import Seed
 from mtml.core.snapshots import atomic_update, on_snapshot
@@ -299,7 +298,7 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
 
 def _newest_agrees(rows: Rows, beginner: bool) -> bool:
     """Say whether the other tasks' labels are a guide to those of the last task."""
-    problem = Problem.build(rows.X, rows.tasks, rows.codes, None, Classes(rows.y))
+    problem = Problem.build(rows.X, rows.tasks, rows.codes, None, rows.y)
     found = agreement(problem, [problem.n_tasks - 1])
     # A few labels cannot show that they agree, so it is enough that they do not clearly differ.
     possible = found.borrowed_gain + 3 * found.error >= max(found.own_gain / 2, 0)

@@ -21,9 +21,9 @@ from scipy.linalg import cholesky, solve_triangular
 from mtml.columns.column import CYCLE, DAYS, SKETCH
 from mtml.compute.arrays import Array, ranks_of, thinned
 from mtml.compute.rows import directions, group_means
-from mtml.constraints import targets
 from mtml.constraints.checks import informative_tasks
 from mtml.constraints.problem import Problem
+from mtml.constraints.targets import bands
 from mtml.core.form import MetricForm
 from mtml.core.tasks import SHARED
 from mtml.fitting.blending import add_forms, normalized
@@ -309,9 +309,7 @@ def _find_directions(
     model: Model, learner: Learner | None, rows: Rows, Z: Array, scales: Array
 ) -> MetricForm | None:
     """Return a learner's metrics over the plain features, each of total variance 1."""
-    target: targets.Numbers | targets.Classes = targets.Classes(rows.y)
-    if rows.classes is None:
-        target = targets.Numbers(model.target.observe(rows, rows.y)[:, 0])
+    target = rows.y if rows.classes is not None else bands(model.target.observe(rows, rows.y)[:, 0])
     problem = Problem.build(Z * scales, rows.tasks, rows.codes, np.ones(len(rows.tasks)), target)
     is_part = len(rows) < sum(map(len, model.cases.values()))
     # Given all the rows, a user's learner says for itself why it can learn nothing.
@@ -319,7 +317,7 @@ def _find_directions(
         return None
     if learner is not None:
         X = problem.X[:, : len(model.views.sources)]  # it must be linear in the user's columns
-        train(learner, X, target.labels, rows.tasks[rows.codes], groups=rows.extras.get("group"))
+        train(learner, X, target, rows.tasks[rows.codes], groups=rows.extras.get("group"))
         form = fit_of(learner).for_tasks(rows.tasks).form.on_columns(Z.shape[1])
         return normalized(form, problem).in_units(scales)
     # Boosting gives each task its own metric. LDA, which needs no neighbours, steadies it.

@@ -15,7 +15,6 @@ from mtml.columns.encoder import feature_layout, for_clean_rows, with_stated
 from mtml.columns.rows import read_training
 from mtml.compute.arrays import Array, Table, ranks_of
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
 from mtml.core.inputs import count_rows, read_features, split_task_column, take_rows
 from mtml.core.tasks import as_vector, encode, read_tasks
 from mtml.predictors.base import AutoPredictor
@@ -116,7 +115,7 @@ def read_labelled_rows(
     findings = [] if is_sparse else check_rows(encoder, rows)
 
     strata = ranks_of(y) * _BINS // len(np.unique(y)) if numbers else y
-    problem = Problem.build(features, names, codes, None, Classes(strata), groups)
+    problem = Problem.build(features, names, codes, None, strata, groups)
     problem = problem.canonical() if is_automatic else problem
     units, repeats = _find_repeats(problem, sources, rows.table, rows.ids, y)
     notes = [finding.message for share, finding in repeats if share < _NOTABLE]

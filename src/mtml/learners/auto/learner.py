@@ -32,7 +32,6 @@ from mtml.learners.auto.candidates import (
     scale_rows,
 )
 from mtml.learners.base import Capabilities, Learner, solve, train
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.soft_neighbors import fit_blend
 
 _SAMPLE_ROWS, _SAMPLE_TASKS = 3000, 40
@@ -49,7 +48,6 @@ _UNVALIDATED = Diagnostic(
 )
 
 
-@document_learner
 @with_options
 class AutoMetric(Learner):
     """Blend several metrics, with weights that cross-validation finds for each task.
@@ -74,12 +72,9 @@ class AutoMetric(Learner):
     n_jobs : int, default=None
         The fits to run at once, in other processes; -1 uses all cores. By default they share
         this process's threads, and with 1 they use one thread. It does not change the result.
-    {task_options}
-    {run_options}
 
     Attributes
     ----------
-    {attributes}
     n_iter_ : int
         The number of folds that were used.
     blend_ : dict of str to float

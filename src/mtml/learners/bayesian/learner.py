@@ -57,13 +57,11 @@ from mtml.learners.bayesian.options import (
     standardize,
     unused_options,
 )
-from mtml.learners.docstrings import document_learner
 from mtml.learners.fitted import read_rows, task_code
 
 _CANDIDATES = 4000  # the random questions that are scored
 
 
-@document_learner
 @with_options
 class BayesianMultitaskMetric(Learner):
     """Bayesian multitask metric learning, after Rai, Lian and Carin.
@@ -139,12 +137,9 @@ class BayesianMultitaskMetric(Learner):
     n_targets, n_impostors : int, default=None
         (paper) The nearest rows of its own class, and of other classes, that each row is compared
         with; by default 3 and 10.
-    {task_options}
-    {run_options}
 
     Attributes
     ----------
-    {attributes}
     model_ : {"rectified", "paper"}
     n_bases_ : float
         The posterior mean of the number of bases that some task uses, besides the shared one.

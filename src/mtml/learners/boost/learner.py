@@ -12,7 +12,7 @@ from mtml.compute.arrays import Array
 from mtml.compute.memory import require_memory
 from mtml.constraints.problem import Problem
 from mtml.constraints.triplets import make_triplets
-from mtml.core.estimator import feature_columns, fill_docstring
+from mtml.core.estimator import feature_columns
 from mtml.core.fit import Diagnostic, Fit
 from mtml.core.form import MetricForm
 from mtml.core.options import Seed, make_generator
@@ -34,7 +34,6 @@ from mtml.learners.boost.settings import (
 )
 from mtml.learners.boost.sharded import read_shards
 from mtml.learners.dense import require_full_rank
-from mtml.learners.docstrings import document_learner
 from mtml.solvers.boosting.ensembles import Corrective, Ensemble, LowRank, Stagewise
 from mtml.solvers.boosting.loss import ExponentialLoss
 from mtml.solvers.boosting.sharded import ShardedBooster
@@ -44,7 +43,49 @@ from mtml.solvers.descent import Stop
 
 @with_options
 class _Boosting(Learner):
-    """What the two boosting learners share: all but their penalties."""
+    """What the two boosting learners share: all but their penalties.
+
+    Parameters
+    ----------
+    max_anchors : "auto", int or None, default="auto"
+        The most rows of a task that get triplets; their neighbours come from all its rows. "auto"
+        is 25,000, falling to 5,000 with 50 tasks, or all rows with a numeric penalty. With all,
+        time is quadratic in a task's rows.
+    max_iter : int, default=None
+        The most rank-one updates. By default `80 + 20 * n_tasks`, and at least 500 with a
+        numeric penalty or `corrective`. In the stagewise form it also regularises.
+    tol : float, default=1e-3
+        Stop once no direction gains more than `1 + tol` times its cost.
+    n_components : int, default=None
+        Keep every metric at this rank throughout the fit.
+    retraction : {"truncate", "sromu"}, default="truncate"
+        How a step keeps the rank k: the best approximation, in O(dk²), or the paper's
+        second-order update, in O(dk). It needs `n_components`.
+    greedy : bool, default=False
+        Make every update along the one strongest direction of all blocks, in float64, at any
+        size. With numeric penalties this is the paper's Algorithm 1. Otherwise one approximate
+        search gives several updates, which is many times faster.
+    corrective : bool, default=False
+        Re-solve for all weights after each round. This reaches the optimum, which the stagewise
+        form may not, and stores each direction's distance for every constrained pair.
+    warm_start : bool, default=False
+        Add up to `max_iter` updates to the last fit.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The number of rank-one updates.
+    objective_history_ : ndarray of shape (n_updates,)
+        The objective F after each update.
+    stop_reason_ : {"converged", "max_iter", "unbounded", "stalled"}
+        "converged" means that no direction would help by more than `tol` or, with automatic
+        penalties, that a round gained under a tenth of it.
+        "unbounded" means that the triplets are separable at this penalty, so F has no minimum;
+        the metric is still finite and usable. "stalled" means that no step could change F,
+        because of the rank limit or of rounding.
+    duality_gap_ : float or None
+        With `corrective`, a bound on how far F is above its minimum.
+    """
 
     n_targets: int = 3
     n_impostors: int = 10
@@ -166,54 +207,6 @@ def _blocks(start: Fit, shape: tuple[object, ...], space: Coordinates) -> list[A
     return [space.lower(factor) for factor in (shared, *(task.own for task in form.tasks))]
 
 
-_SOLVER_OPTIONS = """
-    max_anchors : "auto", int or None, default="auto"
-        The most rows of a task that get triplets; their neighbours come from all its rows. "auto"
-        is 25,000, falling to 5,000 with 50 tasks, or all rows with a numeric penalty. With all,
-        time is quadratic in a task's rows.
-    max_iter : int, default=None
-        The most rank-one updates. By default `80 + 20 * n_tasks`, and at least 500 with a
-        numeric penalty or `corrective`. In the stagewise form it also regularises.
-    tol : float, default=1e-3
-        Stop once no direction gains more than `1 + tol` times its cost.
-    n_components : int, default=None
-        Keep every metric at this rank throughout the fit.
-    retraction : {"truncate", "sromu"}, default="truncate"
-        How a step keeps the rank k: the best approximation, in O(dk²), or the paper's
-        second-order update, in O(dk). It needs `n_components`.
-    greedy : bool, default=False
-        Make every update along the one strongest direction of all blocks, in float64, at any
-        size. With numeric penalties this is the paper's Algorithm 1. Otherwise one approximate
-        search gives several updates, which is many times faster.
-    corrective : bool, default=False
-        Re-solve for all weights after each round. This reaches the optimum, which the stagewise
-        form may not, and stores each direction's distance for every constrained pair.
-    warm_start : bool, default=False
-        Add up to `max_iter` updates to the last fit.
-"""
-
-_SOLVER_ATTRIBUTES = """
-    n_iter_ : int
-        The number of rank-one updates.
-    objective_history_ : ndarray of shape (n_updates,)
-        The objective F after each update.
-    stop_reason_ : {"converged", "max_iter", "unbounded", "stalled"}
-        "converged" means that no direction would help by more than `tol` or, with automatic
-        penalties, that a round gained under a tenth of it.
-        "unbounded" means that the triplets are separable at this penalty, so F has no minimum;
-        the metric is still finite and usable. "stalled" means that no step could change F,
-        because of the rank limit or of rounding.
-    duality_gap_ : float or None
-        With `corrective`, a bound on how far F is above its minimum.
-"""
-
-_document_solver = fill_docstring(
-    solver_options=_SOLVER_OPTIONS, solver_attributes=_SOLVER_ATTRIBUTES
-)
-
-
-@document_learner
-@_document_solver
 @with_options
 class MultitaskBoostMetric(_Boosting):
     """Multitask boosted metric learning (mt-BML; Wang et al., 2019).
@@ -237,15 +230,6 @@ class MultitaskBoostMetric(_Boosting):
     lambda_task : "auto", float or mapping, default="auto"
         The penalty on each task's own part; a mapping gives one per task. If only one of the
         two penalties is "auto", it is set so that `lambda_task` is 5 times `lambda_shared`.
-    {neighbor_options}
-    {solver_options}
-    {task_options}
-    {run_options}
-
-    Attributes
-    ----------
-    {attributes}
-    {solver_attributes}
 
     Examples
     --------
@@ -324,8 +308,6 @@ class MultitaskBoostMetric(_Boosting):
         return np.concatenate([[total], costs])
 
 
-@document_learner
-@_document_solver
 @with_options
 class BoostMetric(_Boosting):
     """Boosted metric learning for one task (Shen et al., 2009).
@@ -337,15 +319,6 @@ class BoostMetric(_Boosting):
     ----------
     lambda_trace : "auto" or float, default="auto"
         The penalty, in X's units. "auto" sets it from the data, whitens, and damps the steps.
-    {neighbor_options}
-    {solver_options}
-    {task_options}
-    {run_options}
-
-    Attributes
-    ----------
-    {attributes}
-    {solver_attributes}
     """
 
     _can = Capabilities(multitask=False, sparse=True, comparisons=("triplets",))

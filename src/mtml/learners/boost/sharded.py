@@ -11,7 +11,6 @@ from mtml.compute.rows import group_means, squared_norms
 from mtml.compute.shards import Shards
 from mtml.constraints.checks import informative_tasks, read_task_weights, require_information
 from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Classes
 from mtml.constraints.triplets import Triplets, make_triplets
 from mtml.core.estimator import option
 from mtml.core.inputs import read_features
@@ -81,7 +80,7 @@ def read_shards(learner: Learner, X: Any, y: Any, tasks: Any) -> ShardedProblem:
     informative = np.concatenate(masks)
     if not informative.any():
         problems.pick([0]).gather(require_information)
-    outline = Problem.build(np.zeros((len(names), 1)), names, codes, weights, Classes(codes))
+    outline = Problem.build(np.zeros((len(names), 1)), names, codes, weights, codes)
     warn_uninformative(outline, informative)
     counts = np.array([mask.sum() for mask in masks])
     problems = problems.pick(np.flatnonzero(counts)).map(_informative_part)
@@ -118,7 +117,7 @@ def _problem(shard: Shard, names: Array) -> Problem:
         X = read_features(shard.X)
         labels = encode(shard.vectors["y"], "y", len(X))[1]
     codes = shard.vectors["task"] - shard.vectors["task"].min()
-    return Problem.build(X, names, codes, np.ones(len(names)), Classes(labels))
+    return Problem.build(X, names, codes, np.ones(len(names)), labels)
 
 
 def _survey(problem: Problem) -> tuple[Array, Array]:
