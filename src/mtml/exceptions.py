@@ -72,7 +72,7 @@ class PoorMixingWarning(ConvergenceWarning):
 
 
 class ZeroMetricWarning(UserWarning):
-    """A task ended with a metric under which all distances are zero."""
+    """Nothing was learned: a task's metric is zero, or the penalties held it at its start."""
 
 
 _HELD: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("held", default=None)

@@ -5,7 +5,6 @@ import pytest
 
 import mtml
 from mtml.compute.factors import difference
-from mtml.solvers.frobenius import FrobeniusPenalty
 from tests.solvers.test_boosting import PAPER, oracle, problem
 from tests.support import assert_close, fit, matrices
 
@@ -54,13 +53,9 @@ def test_parts_add_up_and_survive_a_file(learner, n_features, tmp_path):
     assert_close(parts(model, "shared") + parts(model, "own"), matrices(model))
 
 
-def test_a_zero_shared_part_is_not_mistaken_for_the_mean(monkeypatch, tmp_path):
-    def unshared(self, scatters):
-        own = mtml.compute.factors.positive_parts(scatters)
-        return np.zeros_like(own[0]), own, 0.5 * np.square(own).sum()
-
-    monkeypatch.setattr(FrobeniusPenalty, "best_response", unshared)
-    mtml.save(fit(mtml.MultitaskHingeMetric(tol=0.5), problem()), tmp_path / "model.mtml")
+def test_a_zero_shared_part_is_not_mistaken_for_the_mean(tmp_path):
+    model = mtml.MultitaskHingeMetric(lambda_shared=np.inf)
+    mtml.save(fit(model, problem()), tmp_path / "model.mtml")
     model = mtml.load(tmp_path / "model.mtml")
     assert not parts(model, "shared").any()
     assert_close(parts(model, "own"), matrices(model))

@@ -12,11 +12,10 @@ import mtml
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
 from mtml.exceptions import ZeroMetricWarning
-from mtml.solvers.boosting.directions import DirectionFinder
 from mtml.solvers.boosting.ensembles import Stagewise
-from mtml.solvers.boosting.line_search import line_search
+from mtml.solvers.boosting.line_search import Line
 from mtml.solvers.boosting.loss import ExponentialLoss
-from mtml.solvers.boosting.solver import Schedule, boost, duality_gap
+from mtml.solvers.boosting.solver import LocalBooster, Schedule, boost
 from tests.oracles.boosting import DirectBoost, label_triplets
 from tests.support import assert_close, fit, knn_accuracy, matrices, split, training_set
 
@@ -113,7 +112,7 @@ def test_the_step_minimises_the_objective(block):
     direction = np.linalg.eigh(direct.gradients()[block])[1][:, -1]
     gains = direct.gains(block, direction)
     best = minimize_scalar(lambda w: logsumexp(-w * gains) + COSTS[block] * w, tol=1e-12)
-    step = line_search(loss, block, direction, COSTS[block], None)
+    step = Line(loss, block, direction).search(COSTS[block], None)
     assert step.size == pytest.approx(best.x, rel=1e-5)
 
 
@@ -157,14 +156,15 @@ def test_an_early_stop_is_not_reported_as_the_limit():
 def test_the_gap_and_the_entropy_identity(max_iter, rng):
     rows = problem()
     ensemble, direct = ensemble_for(rows), oracle(rows)
-    value = boost(ensemble, Schedule(max_iter, 0), rng).history[-1]
+    booster = LocalBooster(ensemble, Schedule(max_iter, 0), rng)
+    value = boost(booster).history[-1]
     direct.run(max_iter)
     mu = softmax(-direct.margins)
     assert value - entr(mu).sum() == pytest.approx(
         ensemble.penalty - ensemble.loss.mean_margin(), abs=1e-8
     )
     scale = max(1, (np.linalg.eigvalsh(direct.gradients())[:, -1] / COSTS).max())
-    gap = duality_gap(ensemble, DirectionFinder(ensemble.loss.pairs, COSTS, (1, 1), rng))
+    gap = booster.duality_gap()
     assert gap == pytest.approx(scale * direct.penalty() - mu @ direct.margins, abs=1e-6)
     assert gap >= 0
 
@@ -184,7 +184,7 @@ def test_converged_means_that_no_block_is_violated(n_features):
 def test_a_dear_shared_block_stays_empty(rng):
     ensemble = ensemble_for(problem())
     ensemble.costs = np.array([0.31, 0.1, 0.1, 0.1])
-    shared, *own = boost(ensemble, Schedule(100, 1e-3), rng).factors
+    shared, *own = boost(LocalBooster(ensemble, Schedule(100, 1e-3), rng)).factors
     assert len(shared) == 0
     assert all(map(len, own))
 
@@ -267,7 +267,7 @@ def test_verbose_shows_progress(capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"lambda_shared": 0}, "lambda_shared must be 'auto', or a positive number; got 0"),
+        ({"lambda_shared": 0}, "lambda_shared must be 'auto', or a positive number or inf; got 0"),
         ({"lambda_task": {0: 1}}, "no value for task 1, 2"),
         ({"n_components": 5}, "n_components=5 exceeds the 4"),
         ({"n_components": 2, "corrective": True}, "cannot be used with"),

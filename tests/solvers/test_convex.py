@@ -13,6 +13,7 @@ from mtml.constraints.impostors import LargeMarginLoss
 from mtml.constraints.sampling import make_pairs, stratified_rows
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
+from mtml.exceptions import ZeroMetricWarning
 from mtml.solvers.frobenius import FrobeniusPenalty
 from mtml.solvers.itml import solve_itml
 from mtml.solvers.large_margin import common_matrix, divergence, solve_multitask_lmnn
@@ -104,7 +105,8 @@ def test_multitask_lmnn():
     )
     assert fit(model, rows).objective_ == pytest.approx(best, rel=2e-4)
     assert_close(matrices(model), [shared.value + H.value for H in own], 5e-2)
-    fit(model.set_params(lambda_shared=1e9, lambda_task=1e9), rows)
+    with pytest.warns(ZeroMetricWarning):
+        fit(model.set_params(lambda_shared=1e9, lambda_task=1e9), rows)
     assert_close(matrices(model), [np.eye(SIZE)] * 2, 1e-5)
 
 

@@ -63,7 +63,7 @@ def test_blocks_come_in_the_order_of_their_violations(seed, rng):
     loss = ExponentialLoss(make_triplets(training_set(*rows), rows.X, 2, 3))
     finder = directions.StrongestFinder(loss, COSTS, rng)
     expected = np.linalg.eigvalsh(oracle(rows).gradients())[:, -1] / COSTS
-    found = list(finder.ranked(np.sort(expected)[:2].mean()))
+    found = finder.find(np.sort(expected)[:2].mean())
     assert [c.block for c in found] == np.argsort(-expected)[:3].tolist()
     assert_close([c.violation for c in found], np.sort(expected)[:0:-1])
 

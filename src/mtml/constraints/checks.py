@@ -98,9 +98,7 @@ def read_task_weights(setting: TaskWeight, names: Array) -> Array | None:
 def informative_tasks(problem: Problem) -> Array:
     """Mark the tasks that have at least one constraint."""
     if problem.labels is None:
-        return (
-            np.bincount(problem.tasks[problem.comparisons.anchors], minlength=problem.n_tasks) > 0
-        )
+        return np.isin(np.arange(problem.n_tasks), problem.tasks[problem.comparisons.anchors])
     classes = problem.classes
     member = np.unique(classes, return_index=True)[1]
     has_target = np.bincount(classes, problem.originals) > 1

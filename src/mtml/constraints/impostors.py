@@ -1,10 +1,12 @@
 """LMNN's loss: fixed targets to pull in, and a working set of impostors to push out."""
 
+from typing import Any
+
 import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.compute.factors import square_roots
-from mtml.constraints.hinges import ListedHinges
+from mtml.constraints.hinges import Hinges
 from mtml.constraints.operator import PairOperator
 from mtml.constraints.problem import Problem
 from mtml.constraints.triplets import nearest_by_label
@@ -19,25 +21,11 @@ class LargeMarginLoss:
 
     Only the triplets that are violated, or nearly so, matter, and only those are in the working
     set. A search looks at each row's `n_impostors` nearest rows of other classes: the loss is
-    exact if no row has more violators than that.
-
-    Attributes
-    ----------
-    pull : ndarray of shape (tasks, d, d)
-        The pull term is Σ_t ⟨pull_t, M_t⟩.
-    hinges : ListedHinges
-        The active triplets.
-    mean_distance : float
-        The mean squared length of the first pairs.
+    exact if no row has more violators than that. The pull term is Σ_t ⟨pull_t, M_t⟩.
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        X: Array,
-        n_targets: int,
-        n_impostors: int,
-        targets: Array | None = None,
+        self, problem: Problem, X: Array, n_targets: int, n_impostors: int, targets: Any = None
     ) -> None:
         self._problem, self._n_impostors = problem, n_impostors
         self._width = min(_FIRST_SEARCH, n_impostors)
@@ -55,8 +43,7 @@ class LargeMarginLoss:
 
     def value(self, matrices: Array) -> float:
         """Return the loss over the working set."""
-        hinges = self.hinges.caps @ self.hinges.slacks(matrices).clip(min=0)
-        return float(np.vdot(self.pull, matrices) + hinges)
+        return float(np.vdot(self.pull, matrices) + self.hinges.losses(matrices).sum())
 
     def grow(self, matrices: Array) -> float:
         """Add the impostors under these metrics, and return the loss that they add."""
@@ -108,6 +95,6 @@ class LargeMarginLoss:
         pairs, self._keys = self._targets, keys
         rest, slots = np.divmod(keys, len(pairs.others))
         stars, far = np.divmod(rest, len(pairs.X))
-        triplets = pairs.anchors[stars], pairs.others[slots, stars], far
+        triplets = np.array([pairs.anchors[stars], pairs.others[slots, stars], far])
         caps = (1 - _PULL) * self._weights[stars]
-        self.hinges = ListedHinges(pairs.X, pairs.row_bounds, triplets, caps)
+        self.hinges = Hinges(pairs.X, pairs.row_bounds, triplets, caps)

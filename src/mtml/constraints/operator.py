@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,34 @@ from mtml.compute.arrays import (
 )
 from mtml.compute.rows import capped_mean, squared_norms
 from mtml.compute.threads import thread_count, thread_map
-from mtml.constraints.laplacian import Laplacian
 from mtml.core.state import stored
 
 _NARROW = 8
 _LARGEST_GRAM = 1024
+
+
+class Laplacian:
+    """The signed graph Laplacian L of weighted pairs: XᵀLX = Σ w (x_i − x_j)(x_i − x_j)ᵀ.
+
+    `adjacency` is a CSR array with each pair once.
+    """
+
+    def __init__(self, adjacency: Matrix) -> None:
+        self.adjacency, self.transposed = adjacency, adjacency.T
+        ones = np.ones(adjacency.shape[0], adjacency.dtype)
+        self.degrees = (adjacency @ ones + self.transposed @ ones)[:, None]
+
+    def __matmul__(self, Z: Array) -> Array:
+        product = self.degrees * Z
+        product -= self.adjacency @ Z
+        product -= self.transposed @ Z
+        return product
+
+    def half(self, Z: Array, rows: slice) -> Array:
+        """Return some rows of Y such that ZᵀY + YᵀZ = ZᵀLZ. It takes one sparse product."""
+        is_whole = rows.stop - rows.start == len(Z)  # SciPy's slices are copies
+        product = (self.adjacency if is_whole else self.adjacency[rows]) @ Z
+        return np.subtract((self.degrees[rows] / 2) * Z[rows], product, out=product)
 
 
 class _Piece(NamedTuple):
@@ -44,21 +68,12 @@ class PairOperator:
     Quantities per pair have the shape of `others`, so that sums over a star run along contiguous
     memory. A plain list of pairs has one slot. An unused slot pairs the anchor with itself,
     which adds nothing to any sum. Differences of rows are never stored.
-
-    Attributes
-    ----------
-    X : matrix of shape (rows, d)
-        Ordered by task.
-    row_bounds : ndarray of shape (tasks + 1,)
-    anchors : ndarray of shape (stars,)
-        Ascending.
-    others : ndarray of shape (slots, stars)
     """
 
-    X: Matrix
-    row_bounds: Array
-    anchors: Array
-    others: Array
+    X: Matrix  # ordered by task
+    row_bounds: Array  # where each task's rows start
+    anchors: Array  # (stars,), ascending
+    others: Array  # (slots, stars)
 
     @property
     def n_tasks(self) -> int:
@@ -132,6 +147,10 @@ class PairOperator:
             self.others[:, stars] - bounds[0],
         )
 
+    def some(self, stars: Array) -> "PairOperator":
+        """Return the operator for some ascending stars."""
+        return replace(self, anchors=self.anchors[stars], others=self.others[:, stars])
+
     def embed(self, factors: Array) -> Array:
         """Map rows by one factor (rank, d), or by their task's among (tasks, rank, d)."""
         if factors.ndim == 2:
@@ -161,8 +180,7 @@ class PairOperator:
 
     def mean_distance(self) -> float:
         """Return the pairs' mean squared Euclidean distance, with the largest 2% capped."""
-        stars = thinned(np.arange(len(self.anchors)), 20_000)
-        sample = replace(self, anchors=self.anchors[stars], others=self.others[:, stars])
+        sample = self.some(thinned(np.arange(len(self.anchors)), 20_000))
         distances = sample.distances(self.X)[sample.others != sample.anchors]
         return capped_mean(distances, 0.98)
 
@@ -195,13 +213,12 @@ class PairOperator:
         return crossed
 
     def gathered(self, stars: Array) -> "PairOperator":
-        """Return the operator for some ascending stars, holding only the rows that they use."""
-        rows, position = np.unique(
-            np.vstack([self.anchors[stars], self.others[:, stars]]), return_inverse=True
-        )
-        position = position.reshape(-1, len(stars))
+        """Return `some(stars)`, holding only the rows that they use."""
+        used = np.vstack([self.anchors[stars], self.others[:, stars]])
+        rows, position = np.unique(used, return_inverse=True)
+        anchors, others = np.split(position.reshape(used.shape), [1])
         return PairOperator(
-            self.X[rows], np.searchsorted(rows, self.row_bounds), position[0], position[1:]
+            self.X[rows], np.searchsorted(rows, self.row_bounds), anchors[0], others
         )
 
     def distances_along(self, direction: Array, task: int | None = None) -> Array:
@@ -217,8 +234,7 @@ class PairOperator:
     def laplacian(self, weights: Array) -> Laplacian:
         """Return the Laplacian for one weight per pair. Only its values are built anew."""
         values = weights.T.astype(self.X.dtype, order="C").ravel()
-        adjacency = sparse.csr_array((values, *self._pattern), shape=(self.X.shape[0],) * 2)
-        return Laplacian(adjacency, self.row_bounds)
+        return Laplacian(sparse.csr_array((values, *self._pattern), shape=(self.X.shape[0],) * 2))
 
     def scatters(self, laplacian: Laplacian) -> Array:
         """Return each task's XᵀLX, of shape (tasks, d, d). For sparse X, d must be small."""
@@ -248,22 +264,15 @@ class PairOperator:
 
         def products(job: list[_Piece]) -> list[tuple[int, Array]]:
             first = job[0].rows.start
-            Y, parts = rows_of_Y(slice(first, job[-1].rows.stop)), []
-            for task, rows, X in job:
-                product = Y[_shifted(rows, -first)].T @ X
-                if X is self._task_rows[task][1]:
-                    result[task] = product
-                else:
-                    parts.append((task, product))
-            return parts
+            Y = rows_of_Y(slice(first, job[-1].rows.stop))
+            return [(task, Y[_shifted(rows, -first)].T @ X) for task, rows, X in job]
 
         result = np.zeros((self.n_tasks, width, self.X.shape[1]), self.X.dtype)
         # A task's parts wait to be summed in order, so only a few megabytes of them go at once.
         at_once = max(thread_count(), 4 * BLOCK_ENTRIES // max(1, result[0].size))
         for jobs in blocks(len(self._jobs), 1, at_once):
-            for parts in thread_map(products, self._jobs[jobs]):
-                for task, product in parts:
-                    result[task] += product
+            for task, product in chain.from_iterable(thread_map(products, self._jobs[jobs])):
+                result[task] += product
         return result
 
 

@@ -24,9 +24,8 @@ def make_pairs(problem: Problem, X: Matrix, rows: Array, similar: Array) -> Pair
     """Return the operator for `rows`, of shape (pairs, 2), which are sorted by their first row."""
     first, second = rows.T.copy()
     signs = np.where(similar, 1, -1).astype(np.int8)
-    return Pairs(
-        PairOperator(X, problem.bounds, first, second[None]), signs, problem.term_weights(first)
-    )
+    pairs = PairOperator(X, problem.bounds, first, second[None])
+    return Pairs(pairs, signs, problem.term_weights(first))
 
 
 def all_pairs(problem: Problem, per_row: int, rng: np.random.Generator) -> Array:
@@ -86,6 +85,5 @@ class ClassSampler:
     def others(self, anchors: Array) -> Array:
         """Return a row of another class for each anchor; there must be one."""
         drawn = self._group_start[anchors] + self.rng.integers(self.n_others[anchors])
-        return self._order[
-            drawn + (drawn >= self._class_start[anchors]) * (self.n_mates[anchors] + 1)
-        ]
+        is_beyond = drawn >= self._class_start[anchors]
+        return self._order[np.where(is_beyond, drawn + self.n_mates[anchors] + 1, drawn)]

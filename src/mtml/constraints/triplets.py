@@ -27,19 +27,11 @@ class Triplets:
 
     J targets and K impostors make J·K triplets from J + K pairs. A user's own triplet is a star
     with one of each.
-
-    Attributes
-    ----------
-    pairs : PairOperator
-    n_near : int
-        The first slots hold near rows, the rest far ones.
-    weights : ndarray of shape (stars,)
-        The weight of each of a star's triplets.
     """
 
     pairs: PairOperator
-    n_near: int
-    weights: Array
+    n_near: int  # the first slots hold near rows, the rest far ones
+    weights: Array  # (stars,): that of each of a star's triplets
 
     @cached_property
     def used(self) -> Array:

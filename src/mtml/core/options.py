@@ -54,6 +54,7 @@ FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 COUNT = _number("a positive integer", Integral, lambda value: value > 0)
 WHOLE = _number("a non-negative integer", Integral, lambda value: value >= 0)
 POSITIVE = _number("a positive number", Real, lambda value: 0 < value < inf)
+PENALTY = _number("a positive number or inf", Real, lambda value: value > 0)
 NON_NEGATIVE = _number("a non-negative number", Real, lambda value: 0 <= value < inf)
 LEVEL = _number("between 0 and 1", Real, lambda value: 0 < value < 1)
 _FRACTION = _number("at least 0 and below 1", Real, lambda value: 0 <= value < 1)
@@ -81,8 +82,8 @@ RULES = {
     "handle_unknown": one_of("error", "shared"),
     "hold_out": one_of("documents", "queries"),
     "inference": one_of("hmc", "slice", "variational"),
-    "lambda_shared": AUTO | POSITIVE,
-    "lambda_task": AUTO | POSITIVE | _per_task(POSITIVE),
+    "lambda_shared": AUTO | PENALTY,
+    "lambda_task": AUTO | PENALTY | _per_task(PENALTY),
     "lambda_trace": AUTO | POSITIVE,
     "learning_rate": POSITIVE,
     "likelihood": one_of("triplets", "pairs", "both"),

@@ -1,6 +1,5 @@
 """What the learners with a full d × d matrix per task have in common."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from mtml.core.tasks import SHARED
 from mtml.core.text import quote
 from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Learner
+from mtml.learners.penalties import Penalties
 from mtml.solvers.descent import Solution, Stop
 
 DENSE = (9, 20)  # the d × d arrays that such a learner holds, per task and besides
@@ -38,18 +38,11 @@ class DenseLearner(Learner):
 
     def _result(self, problem: Problem, found: Solution, space: Coordinates, **more: Any) -> Fit:
         """Return a solver's matrices in the user's units, with how it ended."""
-        return Fit(
-            problem.names,
-            space.form(found.matrices, found.shared, self.n_components),
-            dict(
-                more,
-                n_iter_=found.n_iter,
-                objective_=found.objective,
-                stop_reason_=found.stop.value,
-            ),
-            _NOTHING_SHARED if found.shared is not None and not found.shared.any() else None,
-            diagnostics=unconverged(self, found.stop, found.n_iter),
-        )
+        form = space.form(found.matrices, found.shared, self.n_components)
+        more.update(n_iter_=found.n_iter, objective_=found.objective, stop_reason_=found.stop.value)
+        memory = _NOTHING_SHARED if found.shared is not None and not found.shared.any() else None
+        diagnostics = unconverged(self, found.stop, found.n_iter)
+        return Fit(problem.names, form, more, memory, diagnostics=diagnostics)
 
 
 def additive_parts(fit: Fit, code: int, rank: int | None) -> tuple[Array, Array]:
@@ -74,26 +67,17 @@ def require_full_rank(rank: int | None) -> None:
         )
 
 
-def coordinates(learner: Learner, problem: Problem, *, exact: bool = False) -> Coordinates:
-    """Return working coordinates; `exact` ones keep every cell as it is."""
+def coordinates(learner: Learner, problem: Problem, *, clip: bool = True) -> Coordinates:
+    """Return working coordinates, in float64 where that is cheap or the tolerance needs it."""
     small = problem.X.shape[1] * len(problem.rows) < 20_000
     precise = small or getattr(learner, "tol", 1) < 1e-3
-    return Coordinates.of(problem, np.float64 if precise else np.float32, clip=not exact)
+    return Coordinates.of(problem, np.float64 if precise else np.float32, clip=clip)
 
 
-def penalized_coordinates(learner: Learner, problem: Problem, penalties: object) -> Coordinates:
+def penalized_coordinates(learner: Learner, problem: Problem, penalties: Penalties) -> Coordinates:
     """Return the rows as given if the user set the penalties, and whitened if not."""
-    space = coordinates(learner, problem, exact=penalties is not None)
-    return space.whitened(problem) if penalties is None else space
-
-
-def resolve_penalties(shared: Any, own: Any, ratio: float) -> tuple[float, float] | None:
-    """Return both penalties as numbers, `ratio` apart if one is "auto", or None if both are."""
-    if isinstance(own, Mapping):
-        raise ValueError("lambda_task must be one number here; only boosting takes a mapping.")
-    if isinstance(shared, str):
-        return None if isinstance(own, str) else (own / ratio, own)
-    return shared, ratio * shared if isinstance(own, str) else own
+    space = coordinates(learner, problem, clip=penalties.are_automatic)
+    return space.whitened(problem) if penalties.are_automatic else space
 
 
 def unconverged(learner: Learner, stop: Stop, n_iter: int) -> tuple[Diagnostic, ...]:

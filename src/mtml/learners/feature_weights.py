@@ -1,5 +1,6 @@
 """A diagonal metric: one weight per column and task."""
 
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -7,17 +8,17 @@ import numpy as np
 from mtml.compute.arrays import spans
 from mtml.constraints.problem import Problem
 from mtml.core.fit import Fit
-from mtml.core.form import MetricForm, TaskMetric
+from mtml.core.form import MetricForm
 from mtml.core.options import Seed, make_generator
 from mtml.core.state import with_options
 from mtml.fitting.coordinates import centred_rows
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
 from mtml.learners.dense import unconverged
-from mtml.solvers.soft_neighbors import Batch, solve_feature_weights
+from mtml.solvers.soft_neighbors import Batch, feature_objective, solve_feature_weights
 
 _BATCH_ROWS = 400
-_MOST_BATCHES = 10  # per group; a few thousand rows settle one weight per column
+_MOST_ROWS = 4000  # per group; a few thousand rows settle one weight per column
 
 
 @with_options
@@ -51,16 +52,13 @@ class MultitaskFeatureWeights(Learner):
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         rng = make_generator(self.random_state)
-        originals = problem.originals
-        classes = problem.classes
-        most = _BATCH_ROWS * _MOST_BATCHES
+        originals, classes, tasks = problem.originals, problem.classes, problem.tasks
         chosen = [
-            rng.permutation(g.start + np.flatnonzero(originals[g]))[:most]
+            rng.permutation(g.start + np.flatnonzero(originals[g]))[:_MOST_ROWS]
             for g in spans(problem.group_bounds)
         ]
         kept = np.sort(np.concatenate(chosen))
         weights = problem.term_weights(np.arange(len(classes))).astype(np.float32)
-        tasks = problem.tasks
         X = centred_rows(problem.subset(kept))
         spreads = X.std(axis=0)
         scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-100)
@@ -74,14 +72,14 @@ class MultitaskFeatureWeights(Learner):
                 right = (classes[part, None] == classes[part]).astype(np.float32)
                 np.fill_diagonal(right, 0)
                 if len(part) > 1:
-                    batches.append(
-                        Batch(tasks[part[0]], X[np.searchsorted(kept, part)], right, weights[part])
-                    )
+                    own = X[np.searchsorted(kept, part)]
+                    batches.append(Batch(tasks[part[0]], own, right, weights[part]))
+        objective = partial(
+            feature_objective, batches=batches, alpha=self.alpha, sharing=self.sharing
+        )
+        shape = problem.n_tasks, len(scales)
         with progress("Solving", self.max_iter, self.verbose) as tick:
-            W, n_iter, stop = solve_feature_weights(
-                batches, problem.n_tasks, self.alpha, self.sharing, self.tol, self.max_iter, tick
-            )
-        nothing = np.zeros((0, len(scales)))
-        form = MetricForm.assemble([TaskMetric(np.ones(0), nothing, row * scales**2) for row in W])
+            W, n_iter, stop = solve_feature_weights(objective, shape, self.tol, self.max_iter, tick)
+        form = MetricForm.from_diagonals(np.vstack([W, W.mean(axis=0)]) * scales**2)
         diagnostics = unconverged(self, stop, n_iter)
         return Fit(problem.names, form, {"n_iter_": n_iter}, diagnostics=diagnostics)

@@ -1,14 +1,13 @@
 """The Frobenius-regularised problem that `mtml.theory` describes."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mtml.compute.arrays import Array
-from mtml.constraints.hinges import Hinges, MeanHinges, PairHinges, TripletHinges
+from mtml.constraints.hinges import Hinges
 from mtml.constraints.problem import Problem
-from mtml.constraints.sampling import all_pairs, make_pairs
+from mtml.constraints.sampling import all_pairs
 from mtml.constraints.triplets import make_triplets
 from mtml.core.fit import Fit
 from mtml.core.options import Seed, make_generator
@@ -16,13 +15,8 @@ from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import GIVEN_COMPARISONS, Capabilities
-from mtml.learners.dense import (
-    DENSE,
-    DenseLearner,
-    additive_parts,
-    penalized_coordinates,
-    resolve_penalties,
-)
+from mtml.learners.dense import DENSE, DenseLearner, additive_parts, penalized_coordinates
+from mtml.learners.penalties import Penalties
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 
 PAIRS_PER_ROW = 100
@@ -37,10 +31,12 @@ class HingeObjective(NamedTuple):
     hinges: Hinges
     lambda_shared: float
     lambda_task: float
+    is_automatic: bool
 
-    def penalty(self, n_tasks: int) -> FrobeniusPenalty:
-        """Return the multitask penalty."""
-        return FrobeniusPenalty(n_tasks * self.lambda_shared, self.lambda_task)
+    @property
+    def penalty(self) -> FrobeniusPenalty:
+        """The multitask penalty."""
+        return FrobeniusPenalty(self.hinges.pairs.n_tasks * self.lambda_shared, self.lambda_task)
 
 
 @with_options
@@ -58,7 +54,8 @@ class MultitaskHingeMetric(DenseLearner):
     ----------
     lambda_shared, lambda_task : "auto" or float, default="auto"
         The penalties, in X's units. If both are "auto", they are set from the data, after
-        whitening. If one is, `lambda_task` is 10 times `lambda_shared`.
+        whitening. Beside a finite number, "auto" makes `lambda_task` 10 times `lambda_shared`.
+        An infinite `lambda_shared` keeps the tasks apart, and an infinite `lambda_task` pools them.
     loss : {"triplets", "pairs"}, default="triplets"
         What labels are turned into: triplets of nearest rows, or all pairs within a task (100
         random ones a row in a task of over 201 rows). `fit_constraints` uses what it is given.
@@ -86,14 +83,10 @@ class MultitaskHingeMetric(DenseLearner):
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         objective = hinge_objective(self, problem)
         with progress("Solving", self.max_iter, self.verbose) as tick:
-            solution, gap, _ = solve_dual(
-                objective.hinges,
-                objective.penalty(problem.n_tasks),
-                tol=self.tol,
-                max_iter=self.max_iter,
-                tick=tick,
+            found, _ = solve_dual(
+                objective.hinges, objective.penalty, self.tol, self.max_iter, tick
             )
-        return self._result(problem, solution, objective.space, duality_gap_=gap)
+        return self._result(problem, found, objective.space, duality_gap_=found.gap)
 
     def _parts(self, fit: Fit, code: int) -> tuple[Array, Array]:
         return additive_parts(fit, code, self.n_components)
@@ -101,32 +94,32 @@ class MultitaskHingeMetric(DenseLearner):
     def _unused(self, problem: Problem) -> dict[str, str]:
         unused = super()._unused(problem)
         if problem.comparisons.triplets is not None:
-            return unused | {"loss": GIVEN_COMPARISONS}
-        if self.loss == "pairs":
-            return unused | dict.fromkeys(
-                ("n_targets", "n_impostors"), "loss='pairs' uses no triplets"
-            )
+            unused["loss"] = GIVEN_COMPARISONS
+        elif self.loss == "pairs":
+            unused["n_targets"] = unused["n_impostors"] = "loss='pairs' uses no triplets"
         return unused
 
 
 def hinge_objective(learner: MultitaskHingeMetric, problem: Problem) -> HingeObjective:
     """Return what a learner minimises for a problem."""
-    given = resolve_penalties(learner.lambda_shared, learner.lambda_task, _OWN_RATIO)
-    space = penalized_coordinates(learner, problem, given)
-    if problem.origin_weights is None:  # each task's loss is a mean, so they are balanced already
-        problem = replace(problem, origin_weights=np.ones(problem.origins.max() + 1))
-    parts: list[Hinges] = []
-    _, pairs, similar = problem.comparisons
+    penalties = Penalties.read(learner.lambda_shared, learner.lambda_task, _OWN_RATIO)
+    space = penalized_coordinates(learner, problem, penalties)
+    triplets, pairs, similar = problem.comparisons
     if problem.labels is not None and learner.loss == "pairs":
         pairs = all_pairs(problem, PAIRS_PER_ROW, make_generator(learner.random_state))
         similar = problem.labels[pairs[:, 0]] == problem.labels[pairs[:, 1]]
-    elif problem.labels is not None or problem.comparisons.triplets is not None:
-        triplets = make_triplets(problem, space.X, learner.n_targets, learner.n_impostors)
-        parts, operator = [TripletHinges(triplets)], triplets.pairs
+    elif problem.labels is not None:
+        triplets = make_triplets(problem, space.X, learner.n_targets, learner.n_impostors).listed()
+    lists = [] if triplets is None else [(triplets, 1.0)]  # rows (anchor, near, far), and offset
     if pairs is not None and similar is not None:
-        listed = make_pairs(problem, space.X, pairs, similar)
-        parts, operator = [*parts, PairHinges(listed)], listed.pairs
-    if given:
-        return HingeObjective(space, MeanHinges(parts), *np.multiply(given, space.scale**4))
-    shared = _SHARED_WEIGHT * operator.mean_distance() ** 2 / problem.n_tasks
-    return HingeObjective(space, MeanHinges(parts), shared, _OWN_RATIO * shared)
+        lists += [(pairs[similar][:, [0, 1, 0]], 0.0), (pairs[~similar][:, [0, 0, 1]], 2.0)]
+    rows = np.vstack([listed for listed, _ in lists]).T
+    offsets = np.concatenate([np.full(len(listed), offset) for listed, offset in lists])
+    owners = problem.tasks[rows[0]]
+    caps = 1 / np.bincount(owners)[owners]  # each task's loss is a mean, so they are balanced
+    if problem.origin_weights is not None:
+        caps *= problem.term_weights(rows[0])
+    hinges = Hinges(space.X, problem.bounds, rows, caps, offsets)
+    usual = _SHARED_WEIGHT * hinges.pairs.mean_distance() ** 2 / problem.n_tasks
+    shared, own = penalties.working(space.scale**4, [usual, _OWN_RATIO * usual]).tolist()
+    return HingeObjective(space, hinges, shared, own, penalties.are_automatic)

@@ -57,19 +57,14 @@ class ITML(DenseLearner):
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         rng = make_generator(self.random_state)
         space = coordinates(self, problem)
-        size = space.X.shape[1]
-        axes = (
-            np.eye(size)
-            if self.n_components is None
-            else principal_axes(space.X, self.n_components)
-        )
+        rank, size = self.n_components, space.X.shape[1]
+        axes = principal_axes(space.X, rank) if rank else np.eye(size)
         X = space.X @ axes.T.astype(space.X.dtype)
 
         def apart(rows: Array) -> tuple[Array, Array]:
             distances = make_pairs(problem, X, rows, np.ones(len(rows), bool)).pairs.distances(X)[0]
-            return distances, (distances > 0) & (
-                problem.copies[rows[:, 0]] != problem.copies[rows[:, 1]]
-            )
+            first, second = problem.copies[rows.T]
+            return distances, (distances > 0) & (first != second)
 
         distances, distinct = apart(all_pairs(problem, max(1, 20_000 // len(X)), rng))
         rows, similar = self._pairs(problem, rng)

@@ -1,5 +1,6 @@
 """LMNN, and its two multitask forms."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,8 +12,9 @@ from mtml.constraints.impostors import LargeMarginLoss
 from mtml.constraints.problem import Problem
 from mtml.constraints.sampling import stratified_rows
 from mtml.constraints.triplets import nearest_by_label
-from mtml.core.fit import Fit
+from mtml.core.fit import Diagnostic, Fit
 from mtml.core.state import with_options
+from mtml.exceptions import ZeroMetricWarning
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
 from mtml.learners.dense import (
@@ -21,15 +23,20 @@ from mtml.learners.dense import (
     additive_parts,
     coordinates,
     penalized_coordinates,
-    resolve_penalties,
 )
+from mtml.learners.penalties import Penalties
+from mtml.solvers.descent import Solution, Tick
 from mtml.solvers.frobenius import FrobeniusPenalty
 from mtml.solvers.large_margin import solve_gpml, solve_lmnn, solve_multitask_lmnn
 
 _START_DISTANCE = 4.0  # the mean squared length of a constrained pair under the starting metric
-_LMNN_SHARED, _LMNN_RATIO = 800.0, 3.0  # the first is divided by the number of dimensions
+_OWN_RATIO = 3.0
 _ANCHORS, _ANCHORS_PER_TASK = 10_000, (1000, 2500)
-_GPML_SHARED, _GPML_RATIO = 100.0, 3.0
+_UNMOVED = Diagnostic(
+    "The penalties outweigh the data, so every metric stayed Euclidean. Lower them, or scale X up. "
+    "To turn one part off, make its penalty inf: beside a finite one, 'auto' is in proportion.",
+    ZeroMetricWarning,
+)
 
 
 @with_options
@@ -75,16 +82,65 @@ class LMNN(_LargeMargin):
         targets, _ = nearest_by_label(problem, space.X, self.n_targets, 1)
         space = space.whitened(problem)  # the optimum is the same, and is reached sooner
         loss = LargeMarginLoss(problem, space.X, self.n_targets, self.n_impostors, targets)
-        factor = np.sqrt(_START_DISTANCE / loss.mean_distance) * principal_axes(
-            space.X, self.n_components or space.X.shape[1]
-        )
+        axes = principal_axes(space.X, self.n_components or space.X.shape[1])
+        factor = np.sqrt(_START_DISTANCE / loss.mean_distance) * axes
         with progress("Solving", self.max_iter, self.verbose) as tick:
             found = solve_lmnn(loss, factor, self.tol, self.max_iter, tick)
         return self._result(problem, found, space)
 
 
 @with_options
-class MultitaskLMNN(_LargeMargin):
+class _NearIdentity(_LargeMargin):
+    """LMNN's loss in several tasks, with a shared metric that is held near the identity.
+
+    Parameters
+    ----------
+    lambda_shared, lambda_task : "auto" or float, default="auto"
+        The paper's γ_0 and γ, in X's units. If both are "auto", they are set from the data, after
+        whitening. Beside a finite number, "auto" makes `lambda_task` 3 times `lambda_shared`.
+        An infinite `lambda_shared` keeps the tasks apart, and an infinite `lambda_task` pools them.
+    """
+
+    _strength: ClassVar[float]  # the automatic shared penalty, times the number of dimensions
+
+    lambda_shared: str | float = "auto"
+    lambda_task: str | float = "auto"
+    max_iter: int
+
+    def _solve(self, problem: Problem, start: Fit | None) -> Fit:
+        penalties = Penalties.read(self.lambda_shared, self.lambda_task, _OWN_RATIO)
+        space = penalized_coordinates(self, problem, penalties)
+        kept, size = self._anchors(problem, penalties.are_automatic), space.X.shape[1]
+        loss = LargeMarginLoss(
+            problem.subset(kept), space.X[kept], self.n_targets, self.n_impostors
+        )
+        centre = (
+            _START_DISTANCE / loss.mean_distance if penalties.are_automatic else space.scale**-2
+        )
+        usual = self._strength / size
+        shared, own = penalties.working(1, [usual, _OWN_RATIO * usual]).tolist()
+        with progress("Solving", self.max_iter, self.verbose) as tick:
+            found = self._minimize(loss, shared, own, centre, tick)
+        fit = self._result(problem, found, space)
+        if not penalties.are_automatic and np.allclose(
+            found.matrices / centre, np.eye(size), 0, 1e-3
+        ):
+            return replace(fit, diagnostics=(_UNMOVED,))
+        return fit
+
+    def _anchors(self, problem: Problem, automatic: bool) -> Array:
+        """Return the rows that the loss is taken over."""
+        return np.arange(problem.size)
+
+    def _minimize(
+        self, loss: LargeMarginLoss, shared: float, own: float, centre: float, tick: Tick
+    ) -> Solution:
+        """Solve in working coordinates, where the identity is `centre`·I."""
+        raise NotImplementedError
+
+
+@with_options
+class MultitaskLMNN(_NearIdentity):
     """Multitask LMNN (Parameswaran and Weinberger, 2010).
 
     With H_0 and H_t positive semidefinite, it minimises
@@ -93,9 +149,6 @@ class MultitaskLMNN(_LargeMargin):
 
     Parameters
     ----------
-    lambda_shared, lambda_task : "auto" or float, default="auto"
-        The paper's γ_0 and γ, in X's units. If both are "auto", they are set from the data,
-        after whitening. If one is, `lambda_task` is 3 times `lambda_shared`.
     max_anchors : "auto", int or None, default="auto"
         The most rows of a task that get triplets. A larger task is sampled by class, and targets
         and impostors come from the same sample. "auto" is 2,500, falling to 1,000 with 10 tasks,
@@ -106,33 +159,22 @@ class MultitaskLMNN(_LargeMargin):
     """
 
     _can = Capabilities(method="lmnn", matrices=DENSE)
+    _strength = 800.0
 
-    lambda_shared: str | float = "auto"
-    lambda_task: str | float = "auto"
     max_anchors: str | int | None = "auto"
     max_iter: int = 2000
     tol: float = 1e-2
 
-    def _solve(self, problem: Problem, start: Fit | None) -> Fit:
-        given = resolve_penalties(self.lambda_shared, self.lambda_task, _LMNN_RATIO)
-        space = penalized_coordinates(self, problem, given)
-        kept = self._anchors(problem, automatic=given is None)
-        loss = LargeMarginLoss(
-            problem.subset(kept), space.X[kept], self.n_targets, self.n_impostors
-        )
-        centre = space.scale**-2 if given else _START_DISTANCE / loss.mean_distance
-        automatic = _LMNN_SHARED / space.X.shape[1]
-        shared, own = given or (automatic, _LMNN_RATIO * automatic)
+    def _minimize(
+        self, loss: LargeMarginLoss, shared: float, own: float, centre: float, tick: Tick
+    ) -> Solution:
         penalty = FrobeniusPenalty(shared / centre**2, own / centre**2, centre)
-        with progress("Solving", self.max_iter, self.verbose) as tick:
-            found = solve_multitask_lmnn(loss, penalty, self.tol, self.max_iter, tick)
-        return self._result(problem, found, space)
+        return solve_multitask_lmnn(loss, penalty, self.tol, self.max_iter, tick)
 
     def _parts(self, fit: Fit, code: int) -> tuple[Array, Array]:
         return additive_parts(fit, code, self.n_components)
 
     def _anchors(self, problem: Problem, automatic: bool) -> Array:
-        """Return the rows that the loss is taken over."""
         usual = int(np.clip(_ANCHORS / problem.n_tasks, *_ANCHORS_PER_TASK)) if automatic else None
         most = usual if isinstance(self.max_anchors, str) else self.max_anchors
         # Rows are in a canonical order, so a fixed seed makes the sample depend on them alone.
@@ -145,7 +187,7 @@ class MultitaskLMNN(_LargeMargin):
 
 
 @with_options
-class MultitaskGPML(_LargeMargin):
+class MultitaskGPML(_NearIdentity):
     """Geometry preserving multitask metric learning (Yang, Huang and Liu, 2013).
 
     With D the von Neumann divergence and B the shared metric, it minimises
@@ -154,9 +196,6 @@ class MultitaskGPML(_LargeMargin):
 
     Parameters
     ----------
-    lambda_shared, lambda_task : "auto" or float, default="auto"
-        The paper's γ_0 and γ, in X's units. If both are "auto", they are set from the data,
-        after whitening. If one is, `lambda_task` is 3 times `lambda_shared`.
     max_iter : int, default=50
         The number of subgradient steps. The best iterate is kept.
     """
@@ -164,18 +203,11 @@ class MultitaskGPML(_LargeMargin):
     _most: ClassVar = {"max_iter": 10**7}
 
     _can = Capabilities(method="gpml", matrices=DENSE)
+    _strength = 100.0
 
-    lambda_shared: str | float = "auto"
-    lambda_task: str | float = "auto"
     max_iter: int = 50
 
-    def _solve(self, problem: Problem, start: Fit | None) -> Fit:
-        given = resolve_penalties(self.lambda_shared, self.lambda_task, _GPML_RATIO)
-        space = penalized_coordinates(self, problem, given)
-        loss = LargeMarginLoss(problem, space.X, self.n_targets, self.n_impostors)
-        centre = space.scale**-2 if given else _START_DISTANCE / loss.mean_distance
-        automatic = _GPML_SHARED / space.X.shape[1]
-        shared, own = given or (automatic, _GPML_RATIO * automatic)
-        with progress("Solving", self.max_iter, self.verbose) as tick:
-            found = solve_gpml(loss, shared / centre, own / centre, centre, self.max_iter, tick)
-        return self._result(problem, found, space)
+    def _minimize(
+        self, loss: LargeMarginLoss, shared: float, own: float, centre: float, tick: Tick
+    ) -> Solution:
+        return solve_gpml(loss, shared / centre, own / centre, centre, self.max_iter, tick)

@@ -17,10 +17,11 @@ from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner
-from mtml.solvers.online import frml, loreta
+from mtml.solvers.online import frml_step, loreta
 
 _DEFAULT_RANK = 30
 _START_VARIANCE = 4.0
+_FRML_BATCH = 5
 
 
 @with_options
@@ -43,7 +44,7 @@ class _Online(Learner):
     random_state: Seed = None
     verbose: bool = False
 
-    def _descend(self, problem: Problem, X: Array, start: Array) -> tuple[Array, int]:
+    def _descend(self, problem: Problem, X: Array, U: Array) -> tuple[Array, int]:
         """Return U after all steps, and their number."""
         raise NotImplementedError
 
@@ -84,15 +85,14 @@ class LORETA(_Online):
     n_targets: int = 3
     n_impostors: int = 10
 
-    def _descend(self, problem: Problem, X: Array, start: Array) -> tuple[Array, int]:
+    def _descend(self, problem: Problem, X: Array, U: Array) -> tuple[Array, int]:
         n_iter = self.max_iter or int(np.clip(10 * len(X), 1000, 50_000))
         triplets = make_triplets(problem, X, self.n_targets, self.n_impostors)
         chances = np.repeat(triplets.weights, triplets.counts)
-        order = make_generator(self.random_state).choice(
-            len(chances), n_iter, p=chances / chances.sum()
-        )
+        rng = make_generator(self.random_state)
+        order = rng.choice(len(chances), n_iter, p=chances / chances.sum())
         with progress("Descending", n_iter, self.verbose) as tick:
-            return loreta(start, X, triplets.listed()[order], self.learning_rate, tick), n_iter
+            return loreta(U, X, triplets.listed()[order], self.learning_rate, tick), n_iter
 
 
 @with_options
@@ -119,12 +119,15 @@ class FRML(_Online):
     pull: float = 0.01
     n_impostors: int = 30
 
-    def _descend(self, problem: Problem, X: Array, start: Array) -> tuple[Array, int]:
+    def _descend(self, problem: Problem, X: Array, U: Array) -> tuple[Array, int]:
         n_iter = self.max_iter or int(np.clip(2 * len(X), 300, 10_000))
         sampler = ClassSampler(problem, make_generator(self.random_state))
-        chances = (
-            problem.term_weights(np.arange(len(X))) * (sampler.n_mates > 0) * (sampler.n_others > 0)
-        )
+        usable = (sampler.n_mates > 0) & (sampler.n_others > 0)
+        chances = problem.term_weights(np.arange(len(X))) * usable
+        batches = sampler.rng.choice(len(X), (n_iter, _FRML_BATCH), p=chances / chances.sum())
         with progress("Descending", n_iter, self.verbose) as tick:
-            options = self.n_impostors, self.pull, self.learning_rate, n_iter
-            return frml(start, X, sampler, chances / chances.sum(), *options, tick), n_iter
+            for index, anchors in enumerate(batches):
+                rate = self.learning_rate * (1 - index / n_iter)
+                U = frml_step(U, X, sampler, anchors, self.n_impostors, self.pull, rate)
+                tick()
+        return U, n_iter

@@ -64,26 +64,23 @@ class MultitaskSCML(Learner):
         COUNT.check("n_bases", self.n_bases)
         rng = make_generator(self.random_state)
         space = Coordinates.prepared(problem, np.float32, whiten=self.whiten)
-        groups = spans(problem.group_bounds)
-        classes = problem.classes
-        originals = problem.originals
+        groups = [
+            g.start + np.flatnonzero(problem.originals[g]) for g in spans(problem.group_bounds)
+        ]
         share = ceil(self.n_bases / len(groups))
-        directions = np.vstack(
-            [
-                local_directions(space.X[g][originals[g]], classes[g][originals[g]], share, rng)
-                for g in groups
-            ]
-        )
+        found = [local_directions(space.X[g], problem.classes[g], share, rng) for g in groups]
+        directions = np.vstack(found)
         directions = directions[np.sort(rng.permutation(len(directions))[: 2 * self.n_bases])]
         triplets = make_triplets(problem, space.X, self.n_targets, self.n_impostors)
         pairs = replace(triplets.pairs, X=triplets.pairs.embed(directions.astype(np.float32)))
         unit = (pairs.mean_distance() / len(directions)) ** 0.5
         pairs.X[:] /= unit
+        triplets, gamma = (
+            replace(triplets, pairs=pairs),
+            len(directions) / (_STEP * problem.n_tasks),
+        )
         with progress("Solving", self.max_iter, self.verbose) as tick:
-            gamma = len(directions) / (_STEP * problem.n_tasks)
-            weights, objective = solve_scml(
-                replace(triplets, pairs=pairs), self.beta, gamma, self.max_iter, rng, tick
-            )
+            weights, objective = solve_scml(triplets, self.beta, gamma, self.max_iter, rng, tick)
         attributes = {"n_iter_": self.max_iter, "objective_": objective, "basis_weights_": weights}
         used = weights.any(axis=0)
         directions, weights = directions[used] / unit, weights[:, used]

@@ -1,9 +1,10 @@
-"""What iterative solvers share: their result, why they stop, and L-BFGS over a factor."""
+"""What iterative solvers share: their result, why they stop, and L-BFGS."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from math import isfinite
+from math import inf, isfinite
+from typing import Any
 
 from scipy.optimize import OptimizeResult, minimize
 
@@ -30,13 +31,30 @@ class Solution:
     n_iter: int
     stop: Stop
     shared: Array | None = None
+    gap: float = inf  # a bound on how far the objective is above its least
 
 
 Tick = Callable[[], object]  # called after each iteration
+Objective = Callable[[Array], tuple[float, Array]]  # a value and its gradient
+
+
+def lbfgs(
+    objective: Objective, start: Array, bounds: Any = None, callback: Any = None, **options: float
+) -> OptimizeResult:
+    """Run SciPy's L-BFGS-B over an array of any shape."""
+
+    def flat(vector: Array) -> tuple[float, Array]:
+        value, gradient = objective(vector.reshape(start.shape))
+        return value, gradient.astype(float).ravel()
+
+    settings = {"bounds": bounds, "callback": callback, "options": options}
+    found = minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", **settings)
+    found.x = found.x.reshape(start.shape)
+    return found
 
 
 def why_stopped(found: OptimizeResult) -> Stop:
-    """Read the result of SciPy's L-BFGS-B.
+    """Read the result of `lbfgs`.
 
     Its line search also fails at a minimum, where rounding hides any further gain. So a failure
     counts only if no step was taken.
@@ -48,11 +66,7 @@ def why_stopped(found: OptimizeResult) -> Stop:
 
 
 def minimize_factor(
-    objective: Callable[[Array], tuple[float, Array]],
-    start: Array,
-    tol: float,
-    max_iter: int,
-    tick: Tick,
+    objective: Objective, start: Array, tol: float, max_iter: int, tick: Tick
 ) -> tuple[Array, Solution]:
     """Run L-BFGS until five iterations lower the objective by under `tol` of its value.
 
@@ -60,10 +74,6 @@ def minimize_factor(
     and its gradient by L.
     """
     values: list[float] = []
-
-    def flat(vector: Array) -> tuple[float, Array]:
-        value, gradient = objective(vector.reshape(start.shape))
-        return value, gradient.astype(float).ravel()
 
     def settled() -> bool:
         return len(values) > _PATIENCE and values[-1 - _PATIENCE] - values[-1] <= tol * values[-1]
@@ -74,10 +84,6 @@ def minimize_factor(
         if settled():
             raise StopIteration
 
-    options = {"maxiter": max_iter, "maxcor": 6, "ftol": 1e-14, "gtol": 1e-10}
-    found = minimize(
-        flat, start.ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options
-    )
-    factor = found.x.reshape(start.shape)
+    found = lbfgs(objective, start, None, watch, maxiter=max_iter, maxcor=6, ftol=1e-14, gtol=1e-10)
     stop = Stop.CONVERGED if settled() else why_stopped(found)
-    return factor, Solution((factor.T @ factor)[None], float(found.fun), len(values), stop)
+    return found.x, Solution((found.x.T @ found.x)[None], float(found.fun), len(values), stop)

@@ -2,7 +2,7 @@
 
 Minimise, over positive semidefinite H and with M_t = H_0 + H_t,
 
-    shared·‖H_0 − centre·I‖² + own·Σ‖H_t‖² + Σ⟨pull_t, M_t⟩ + Σ_c cap_c [offset_c − ⟨A_c, M_t⟩]₊.
+    shared·‖H_0 − centre·I‖² + own·Σ‖H_t‖² + Σ⟨pull_t, M_t⟩ + Σ_c cap_c [offset_c − margin_c]₊.
 
 The dual, over 0 ≤ α_c ≤ cap_c, is smooth, and its gap bounds the error.
 """
@@ -15,7 +15,7 @@ import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.compute.clock import out_of_time
-from mtml.compute.factors import positive_parts
+from mtml.compute.factors import positive_parts, spectral
 from mtml.constraints.hinges import Hinges
 from mtml.solvers.descent import Solution, Stop, Tick
 
@@ -30,23 +30,17 @@ class FrobeniusPenalty:
 
     def best_response(self, scatters: Array) -> tuple[Array, Array, float]:
         """Return the H_0 and the M_t that minimise penalty − Σ⟨scatter_t, M_t⟩, and the penalty."""
-        centre = self.centre * np.eye(scatters.shape[1])
-        shared, own, value = centre, np.zeros_like(scatters), 0.0
+        change, own, value = np.zeros_like(scatters[0]), np.zeros_like(scatters), 0.0
         if self.shared < inf:
-            shared = positive_parts(centre + scatters.sum(axis=0) / (2 * self.shared))
-            value += self.shared * np.square(shared - centre).sum()
+            # Found as H_0 less the centre, it would hold rounding that a huge weight magnifies.
+            wanted = scatters.sum(axis=0) / 2 / self.shared
+            change = spectral(wanted, lambda values: values.clip(min=-self.centre))
+            value += self.shared * np.square(change).sum()
         if self.own < inf:
-            own = positive_parts(scatters) / (2 * self.own)
+            own = positive_parts(scatters) / 2 / self.own
             value += self.own * np.square(own).sum()
+        shared = self.centre * np.eye(len(change)) + change
         return shared, shared + own, float(value)
-
-
-class DualResult(NamedTuple):
-    """The best primal point, a bound on how far its objective is from the least, and α/cap."""
-
-    solution: Solution
-    gap: float
-    multipliers: Array
 
 
 class _Point(NamedTuple):
@@ -60,14 +54,13 @@ class _Point(NamedTuple):
 def solve_dual(
     hinges: Hinges,
     penalty: FrobeniusPenalty,
-    *,
     tol: float,
     max_iter: int,
+    tick: Tick = int,
     pull: Array | float = 0.0,
     start: Array | None = None,
-    tick: Tick = int,
-) -> DualResult:
-    """Maximise the dual until the gap is at most `tol` times the objective."""
+) -> tuple[Solution, Array]:
+    """Maximise the dual to a gap of `tol` times the objective. Also return α/cap."""
 
     def evaluate(multipliers: Array) -> _Point:
         scatters = hinges.scatters(hinges.caps * multipliers).astype(float) - pull
@@ -101,10 +94,9 @@ def solve_dual(
                 continue
         else:
             step *= 1.1
-        momentum = (
-            momentum + 1 if (hinges.caps * (landed - previous)) @ (landed - present) >= 0 else 0
-        )
+        is_uphill = (hinges.caps * (landed - previous)) @ (landed - present) >= 0
+        momentum = momentum + 1 if is_uphill else 0
         present, previous, point = trial, landed, new
     gap = best.primal - lower
     stop = Stop.CONVERGED if gap <= tol * best.primal else Stop.MAX_ITER
-    return DualResult(Solution(best.matrices, best.primal, n_iter, stop, best.shared), gap, present)
+    return Solution(best.matrices, best.primal, n_iter, stop, best.shared, gap), present

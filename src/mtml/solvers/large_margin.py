@@ -1,6 +1,7 @@
 """Solvers for LMNN's loss: alone, and with the penalties of mt-LMNN and of mt-GPML."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from mtml.compute.factors import spectral
 from mtml.constraints.impostors import LargeMarginLoss
 from mtml.solvers.descent import Solution, Stop, Tick, minimize_factor
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
+
+_BINDING = 1e3
 
 
 def solve_lmnn(
@@ -30,9 +33,8 @@ def solve_lmnn(
     factor, n_iter, allowance = start, 0, 8
     while True:
         # Early runs are short: the first working sets miss many impostors.
-        factor, found = minimize_factor(
-            objective, factor, tol, min(allowance, max_iter - n_iter), tick
-        )
+        steps = min(allowance, max_iter - n_iter)
+        factor, found = minimize_factor(objective, factor, tol, steps, tick)
         n_iter, allowance = n_iter + max(found.n_iter, 1), 2 * allowance
         added = loss.grow(found.matrices)
         value = loss.value(found.matrices)
@@ -47,23 +49,15 @@ def solve_multitask_lmnn(
     loss: LargeMarginLoss, penalty: FrobeniusPenalty, tol: float, max_iter: int, tick: Tick
 ) -> Solution:
     """Minimise the loss plus the penalty (Parameswaran and Weinberger), to a small duality gap."""
-    multipliers = np.zeros(len(loss.hinges.caps))
-    n_iter = 0
-    precision = max(tol, 0.1)
+    multipliers, n_iter, precision = np.zeros(len(loss.hinges.caps)), 0, max(tol, 0.1)
     while True:
-        found, gap, multipliers = solve_dual(
-            loss.hinges,
-            penalty,
-            tol=precision,
-            max_iter=max_iter - n_iter,
-            pull=loss.pull,
-            start=multipliers,
-            tick=tick,
+        found, multipliers = solve_dual(
+            loss.hinges, penalty, precision, max_iter - n_iter, tick, loss.pull, multipliers
         )
         added, multipliers = loss.refresh(found.matrices, multipliers)
         n_iter += max(found.n_iter, 1)
         found = replace(found, objective=found.objective + added, n_iter=n_iter)
-        if gap + added <= tol * found.objective:
+        if found.gap + added <= tol * found.objective:
             return replace(found, stop=Stop.CONVERGED)
         if n_iter >= max_iter:
             return replace(found, stop=Stop.MAX_ITER)
@@ -76,9 +70,9 @@ def divergence(A: Array, log_A: Array, B: Array, log_B: Array) -> float:
 
 
 def common_matrix(matrices: Array, shared: float, own: float, centre: float) -> Array:
-    """Return the B that minimises the penalties for these A_t."""
-    total = own * matrices.sum(axis=0) + shared * centre * np.eye(matrices.shape[1])
-    return total / (own * len(matrices) + shared)
+    """Return the B that minimises the penalties for these A_t. `own` is finite."""
+    share = own * len(matrices) / (own * len(matrices) + shared)
+    return share * matrices.mean(axis=0) + (1 - share) * centre * np.eye(matrices.shape[1])
 
 
 def solve_gpml(
@@ -88,34 +82,39 @@ def solve_gpml(
 
     Exact steps on B alternate with mirror descent on each A_t. It returns the best iterate.
     """
+
+    def subgradients(matrices: Array) -> Array:
+        hinges = loss.hinges
+        return loss.pull - hinges.scatters(hinges.caps * (hinges.slacks(matrices) > 0))
+
     identity = np.eye(loss.pull.shape[1])
-    logs = np.zeros_like(loss.pull) + np.log(centre) * identity
-    matrices = np.zeros_like(logs) + centre * identity
-    best = Solution(matrices, np.inf, max_iter, Stop.MAX_ITER)
-    best_penalty = 0.0
-    scale = 0.0
-    for step in range(1, max_iter + 2):
-        if step & (step - 1) == 0 or step % 16 == 0 or step > max_iter:
-            loss.grow(matrices)
-            if best.shared is not None:  # the old best is judged again, on the new working set
-                best = replace(best, objective=best_penalty + loss.value(best.matrices))
-        common = common_matrix(matrices, shared, own, centre)
-        log_common = spectral(common, np.log)
-        penalty = own * divergence(matrices, logs, common, log_common)
-        penalty += shared * divergence(
-            centre * identity, np.log(centre) * identity, common, log_common
-        )
-        slacks, caps = loss.hinges.slacks(matrices), loss.hinges.caps
-        objective = penalty + np.vdot(loss.pull, matrices) + caps @ slacks.clip(min=0)
-        if objective < best.objective:
-            best = replace(best, matrices=matrices, objective=float(objective), shared=common)
-            best_penalty = penalty
-        if step > max_iter:
-            break
-        gradients = loss.pull - loss.hinges.scatters(caps * (slacks > 0))
-        scale = scale or float(np.abs(np.linalg.eigvalsh(gradients)).max())
+    common, log_centre = centre * identity, np.log(centre) * identity
+    matrices, logs = (np.broadcast_to(start, loss.pull.shape) for start in (common, log_centre))
+    loss.grow(matrices)
+    scale = float(np.abs(np.linalg.eigvalsh(subgradients(matrices))).max())
+    # A weight that dwarfs the gradient is a constraint. As a number it would stall the steps.
+    shared, own = (inf if weight > _BINDING * scale else weight for weight in (shared, own))
+    best = Solution(matrices, inf, max_iter, Stop.MAX_ITER, common)
+    best_penalty, log_common = 0.0, log_centre
+    for step in range(1, max_iter + 1):
         rate = 0.5 / (scale * np.sqrt(step))
-        logs = (logs + rate * (own * log_common - gradients)) / (1 + rate * own)
-        matrices = spectral(logs, np.exp)
+        if own < inf:
+            logs = (logs + rate * (own * log_common - subgradients(matrices))) / (1 + rate * own)
+            matrices = spectral(logs, np.exp)
+            common = common_matrix(matrices, shared, own, centre)
+        else:  # every A_t is B, which takes a step down the mean loss and then a proximal one
+            moved = spectral(log_common - rate * subgradients(matrices).mean(axis=0), np.exp)
+            common = common_matrix(moved[None], shared, len(logs) / rate, centre)
+            matrices = np.broadcast_to(common, logs.shape)
+        log_common = spectral(common, np.log)
+        penalty = own * divergence(matrices, logs, common, log_common) if own < inf else 0.0
+        if shared < inf:
+            penalty += shared * divergence(centre * identity, log_centre, common, log_common)
+        if (step + 1) & step == 0 or (step + 1) % 16 == 0 or step == max_iter:
+            loss.grow(matrices)  # the old best is judged again, on the new working set
+            best = replace(best, objective=best_penalty + loss.value(best.matrices))
+        if (objective := penalty + loss.value(matrices)) < best.objective:
+            best = replace(best, matrices=matrices, objective=objective, shared=common)
+            best_penalty = penalty
         tick()
     return best

@@ -8,8 +8,6 @@ from mtml.constraints.sampling import ClassSampler
 from mtml.solvers.descent import Tick
 from mtml.solvers.retractions import retract
 
-_FRML_BATCH = 5
-
 
 def take_step(U: Array, gaps: Array, rates: Array) -> Array:
     """Move UUᵀ by Σ rate·δδᵀ over the rows δ of `gaps`, shortened to where the retraction holds."""
@@ -33,9 +31,8 @@ def loreta(U: Array, X: Array, triplets: Array, rate: float, tick: Tick) -> Arra
 
 def warp_weights(n_others: Array, n_draws: Array) -> Array:
     """Return h(⌊N/s⌋)/h(N), h the harmonic numbers: 1 if the first of the draws violated."""
-    return (digamma(n_others // n_draws + 1) + np.euler_gamma) / (
-        digamma(n_others + 1) + np.euler_gamma
-    )
+    part, whole = digamma(np.array([n_others // n_draws, n_others]) + 1) + np.euler_gamma
+    return part / whole
 
 
 def frml_step(
@@ -58,22 +55,3 @@ def frml_step(
     push = (1 - pull) * violated.any(axis=1) * warp_weights(n_others, first + 1)
     gaps = np.vstack([far[np.arange(len(anchors)), first], near])
     return take_step(U, gaps, rate / len(anchors) * np.concatenate([push, -push - pull]))
-
-
-def frml(
-    U: Array,
-    X: Array,
-    sampler: ClassSampler,
-    chances: Array,
-    most_draws: int,
-    pull: float,
-    rate: float,
-    max_iter: int,
-    tick: Tick,
-) -> Array:
-    """Take `max_iter` steps, on anchors drawn with the given chances."""
-    batches = sampler.rng.choice(len(X), (max_iter, _FRML_BATCH), p=chances)
-    for index, anchors in enumerate(batches):
-        U = frml_step(U, X, sampler, anchors, most_draws, pull, rate * (1 - index / max_iter))
-        tick()
-    return U

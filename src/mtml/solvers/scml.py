@@ -7,13 +7,13 @@ from dataclasses import replace
 from math import ceil
 
 import numpy as np
-from scipy.linalg import solve
 from sklearn.cluster import KMeans
 
-from mtml.compute.arrays import Array, rows_by_code, thinned
+from mtml.compute.arrays import Array, codes_of, rows_by_code, thinned
 from mtml.compute.rows import group_means, squared_norms
 from mtml.constraints.triplets import Triplets
 from mtml.solvers.descent import Tick
+from mtml.solvers.discriminant import discriminants
 
 _BATCH_STARS = 64
 _CHECKS = 10
@@ -43,13 +43,9 @@ def local_directions(X: Array, labels: Array, count: int, rng: np.random.Generat
 def _discriminants(X: Array, codes: Array, count: int) -> Array:
     means = group_means(X, codes)
     residuals, gaps = X - means[codes], means - X.mean(axis=0)
-    within = residuals.T @ residuals
     # A neighbourhood has few rows, so its covariance is shrunk.
-    within += (np.trace(within) / len(within) or 1) * np.eye(len(within))
-    solved = solve(within, gaps.T, assume_a="pos", check_finite=False)
-    directions = np.linalg.eigh(gaps @ solved)[1].T[::-1][:count] @ solved.T
-    lengths = np.linalg.norm(directions, axis=1)
-    return directions[lengths > 0] / lengths[lengths > 0, None]
+    directions = discriminants(residuals.T @ residuals, gaps, 0.5)[:count]
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
 def scml_objective(triplets: Triplets, weights: Array, beta: float) -> float:
@@ -57,9 +53,7 @@ def scml_objective(triplets: Triplets, weights: Array, beta: float) -> float:
     pairs = triplets.pairs
     scales = np.sqrt(weights).astype(pairs.X.dtype)
     used = scales.any(axis=0)
-    distances = pairs.distances(
-        pairs.X[:, used] * scales[:, used].repeat(np.diff(pairs.row_bounds), axis=0)
-    )
+    distances = pairs.distances(pairs.X[:, used] * scales[:, used][codes_of(pairs.row_bounds)])
     losses = (1 - triplets.margins(distances)).clip(min=0).sum(axis=(0, 1))
     loss = losses @ triplets.weights / triplets.counts.sum()
     return float(loss + beta * np.linalg.norm(weights, axis=0).sum())
@@ -82,17 +76,12 @@ def solve_scml(
     least = scml_objective(triplets, best, beta)
     for step in range(1, max_iter + 1):
         stars = np.sort(rng.integers(n_stars, size=_BATCH_STARS))
-        batch = replace(
-            triplets,
-            pairs=replace(pairs, anchors=pairs.anchors[stars], others=pairs.others[:, stars]),
-        )
+        batch = replace(triplets, pairs=pairs.some(stars))
         squares, owners = pairs.X[batch.pairs.others], pairs.owners[stars]
         squares -= pairs.X[batch.pairs.anchors]
         squares *= squares
-        margins = batch.margins(
-            np.einsum("sab,ab->sa", squares, weights[owners].astype(squares.dtype))
-        )
-        gains = np.einsum("sa,sab->ab", batch.spread(margins < 1), squares)
+        distances = np.einsum("sab,ab->sa", squares, weights[owners].astype(squares.dtype))
+        gains = np.einsum("sa,sab->ab", batch.spread(batch.margins(distances) < 1), squares)
         starts = np.flatnonzero(np.diff(owners, prepend=-1))
         total[owners[starts]] += np.add.reduceat(gains * unit[stars, None], starts)
 

@@ -8,12 +8,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds
 
 from mtml.compute.arrays import Array
 from mtml.compute.clock import out_of_time
 from mtml.compute.threads import thread_map
-from mtml.solvers.descent import Stop, Tick, why_stopped
+from mtml.solvers.descent import Objective, Stop, Tick, lbfgs, why_stopped
 
 _FLOOR = 0.02  # a hopeless row costs a bounded amount, so wrong labels cannot dominate
 _ROUNDING = 1e-3  # of the group norm's corner at zero
@@ -79,26 +79,16 @@ def fit_blend(
     questions: list[Questions], n_tasks: int, prior: Array, spread: float, task_spread: float
 ) -> tuple[Array, float]:
     """Return each task's weights, then the common ones as a last row, and the objective."""
-    shape = 1 + n_tasks, len(prior)
-
-    def objective(flat: Array) -> tuple[float, Array]:
-        value, gradient = blend_objective(
-            flat.reshape(shape), questions, prior, spread, task_spread
-        )
-        return value, gradient.ravel()
-
-    start = np.vstack([prior, np.zeros((n_tasks, len(prior)))]).ravel()
-    options = {"maxiter": 60, "ftol": 1e-5}
-    found = minimize(
-        objective,
+    start = np.vstack([prior, np.zeros((n_tasks, len(prior)))])
+    found = lbfgs(
+        lambda logs: blend_objective(logs, questions, prior, spread, task_spread),
         start,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-15, 15)] * len(start),
-        options=options,
+        Bounds(-15, 15),
+        maxiter=60,
+        ftol=1e-5,
     )
-    logs = found.x.reshape(shape)
-    return np.exp(np.vstack([logs[0] + task_spread * logs[1:], logs[0]])), float(found.fun)
+    common, departures = found.x[0], found.x[1:]
+    return np.exp(np.vstack([common + task_spread * departures, common])), float(found.fun)
 
 
 class Batch(NamedTuple):
@@ -118,9 +108,8 @@ def feature_objective(
     grouped = alpha * sharing * np.sqrt(len(W))
     value = alpha * (1 - sharing) * W.sum() + grouped * norms.sum()
     gradient = alpha * (1 - sharing) + grouped * W / norms
-    for batch, (loss, slopes) in zip(
-        batches, thread_map(partial(_batch_loss, W), batches), strict=True
-    ):
+    answers = thread_map(partial(_batch_loss, W), batches)
+    for batch, (loss, slopes) in zip(batches, answers, strict=True):
         value += loss
         gradient[batch.task] += slopes
     return float(value), gradient
@@ -143,33 +132,15 @@ def _batch_loss(W: Array, batch: Batch) -> tuple[float, Array]:
 
 
 def solve_feature_weights(
-    batches: list[Batch],
-    n_tasks: int,
-    alpha: float,
-    sharing: float,
-    tol: float,
-    max_iter: int,
-    tick: Tick,
+    objective: Objective, shape: tuple[int, int], tol: float, max_iter: int, tick: Tick
 ) -> tuple[Array, int, Stop]:
     """Return the weights, of shape (tasks, features), the iterations, and why they ended."""
-    shape = n_tasks, batches[0].X.shape[1]
-
-    def objective(flat: Array) -> tuple[float, Array]:
-        value, gradient = feature_objective(flat.reshape(shape), batches, alpha, sharing)
-        return value, gradient.ravel()
 
     def step_done(_: Array) -> None:
         tick()
         if out_of_time():
             raise StopIteration
 
-    found = minimize(
-        objective,
-        np.full(np.prod(shape), 1 / shape[1]),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(0, np.inf),
-        callback=step_done,
-        options={"maxiter": max_iter, "ftol": tol},
-    )
-    return found.x.reshape(shape), found.nit, why_stopped(found)
+    start = np.full(shape, 1 / shape[1])
+    found = lbfgs(objective, start, Bounds(0, np.inf), step_done, maxiter=max_iter, ftol=tol)
+    return found.x, found.nit, why_stopped(found)

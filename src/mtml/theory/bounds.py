@@ -2,14 +2,14 @@
 
 from math import log, sqrt
 
-from mtml.core.options import COUNT, NON_NEGATIVE, POSITIVE
+from mtml.core.options import COUNT, NON_NEGATIVE, PENALTY
 
 
 def flexibility(n_tasks: int, lambda_shared: float, lambda_task: float) -> float:
     """Return κ = 1/(T·λ_0) + 1/λ: how far one task's loss can move its metric."""
     COUNT.check("n_tasks", n_tasks)
-    POSITIVE.check("lambda_shared", lambda_shared)
-    POSITIVE.check("lambda_task", lambda_task)
+    PENALTY.check("lambda_shared", lambda_shared)
+    PENALTY.check("lambda_task", lambda_task)
     return 1 / (n_tasks * lambda_shared) + 1 / lambda_task
 
 
@@ -34,6 +34,7 @@ def stability(
         The training rows of the task, n.
     n_tasks : int
     lambda_shared, lambda_task : float
+        Either may be `inf`.
     radius : float
         R, a bound on the distance between two rows of the *population*.
     lipschitz : float, default=1.0
@@ -49,10 +50,10 @@ def stability(
     float
     """
     COUNT.check("n_rows", n_rows)
-    touched = (2 + triplets) / n_rows if touched is None else touched
+    touched = (3 if triplets else 2) / n_rows if touched is None else touched
     for name, value in {"radius": radius, "lipschitz": lipschitz, "touched": touched}.items():
         NON_NEGATIVE.check(name, value)
-    gradient = (1 + triplets) * lipschitz**2 * radius**4
+    gradient = (2 if triplets else 1) * lipschitz**2 * radius**4
     return touched * gradient * flexibility(n_tasks, lambda_shared, lambda_task)
 
 

@@ -1,7 +1,7 @@
 """The performance gap of a data set, and a report of what the bounds say about it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -9,16 +9,15 @@ import numpy as np
 from sklearn.base import clone
 
 from mtml.compute.arrays import Array, Table, blocks, spans
-from mtml.compute.rows import squared_norms
+from mtml.compute.rows import squared_distances
 from mtml.compute.threads import threads_for
 from mtml.constraints.checks import informative_tasks
-from mtml.constraints.problem import Problem
 from mtml.core.options import LEVEL, POSITIVE
 from mtml.core.text import format_table, quote
 from mtml.exceptions import warn
 from mtml.learners.base import read_problem
 from mtml.learners.dense import unconverged
-from mtml.learners.hinge import PAIRS_PER_ROW, HingeObjective, MultitaskHingeMetric, hinge_objective
+from mtml.learners.hinge import PAIRS_PER_ROW, MultitaskHingeMetric, hinge_objective
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 from mtml.theory.bounds import flexibility, generalization_bound, norm_bound, stability
 
@@ -69,16 +68,8 @@ def performance_gap(
 class _Analysis:
     """A learner's problem on one data set, with the solves that the theory needs."""
 
-    problem: Problem
-    objective: HingeObjective
-
     def __init__(
-        self,
-        learner: MultitaskHingeMetric,
-        X: Table,
-        y: Any,
-        tasks: Any,
-        constraints: dict[str, Any],
+        self, learner: Any, X: Table, y: Any, tasks: Any, constraints: dict[str, Any]
     ) -> None:
         if not isinstance(learner, MultitaskHingeMetric):
             raise TypeError(
@@ -87,35 +78,33 @@ class _Analysis:
             )
         if learner.task_weight not in (None, "balanced") or learner.n_components is not None:
             raise ValueError("The theory does not cover a task_weight mapping or n_components.")
+        if learner.lambda_shared == learner.lambda_task == inf:
+            raise ValueError("With both penalties infinite, nothing is learned. Make one finite.")
         self.learner = clone(learner)
         self.problem = read_problem(self.learner, X, y, tasks, constraints)
         if not (informative := informative_tasks(self.problem)).all():
-            raise ValueError(
-                f"Task {quote(self.problem.names[~informative])} has nothing to learn from."
-            )
+            idle = quote(self.problem.names[~informative])
+            raise ValueError(f"Task {idle} has nothing to learn from.")
         self.objective = hinge_objective(self.learner, self.problem.canonical())
 
     def solve(self, penalty: FrobeniusPenalty) -> tuple[Array, Array, float]:
         """Return each task's mean loss and matrix norm at the optimum, and the duality gap."""
         hinges, learner = self.objective.hinges, self.learner
         with threads_for(self.problem.X.size):
-            found, error, _ = solve_dual(
-                hinges, penalty, tol=learner.tol, max_iter=learner.max_iter
-            )
+            found, _ = solve_dual(hinges, penalty, learner.tol, learner.max_iter)
         for diagnostic in unconverged(learner, found.stop, found.n_iter):
             warn(*diagnostic)
-        losses = np.bincount(hinges.owners, hinges.caps * hinges.slacks(found.matrices).clip(min=0))
-        return losses, np.linalg.norm(found.matrices, axis=(1, 2)), error
+        return hinges.losses(found.matrices), np.linalg.norm(found.matrices, axis=(1, 2)), found.gap
 
     def gap(self) -> tuple[PerformanceGap, Array]:
         """Return the gap, and the norms of the separate metrics in working coordinates."""
         shared = self.objective.lambda_shared
         alone = 1 / flexibility(1, shared, self.objective.lambda_task)
-        pooled_losses, pooled_norms, first = self.solve(
-            FrobeniusPenalty(self.problem.n_tasks * shared, inf)
-        )
+        pooled, pooled_norms, first = self.solve(replace(self.objective.penalty, own=inf))
+        if shared < inf:  # otherwise the pooled metric is zero, and costs nothing
+            pooled += shared * pooled_norms**2
         losses, norms, second = self.solve(FrobeniusPenalty(inf, alone))
-        parts = pooled_losses + shared * pooled_norms**2 - losses - alone * norms**2
+        parts = pooled - losses - alone * norms**2
         per_task = dict(zip(self.problem.names.tolist(), parts.tolist(), strict=True))
         total = max(float(parts.sum()), 0.0)
         return PerformanceGap(total=total, per_task=per_task, error=float(first + second)), norms
@@ -191,80 +180,62 @@ def report(
     if radius is not None:
         POSITIVE.check("radius", radius)
     analysis = _Analysis(learner, X, y, tasks, constraints)
-    problem, objective = analysis.problem, analysis.objective
-    automatic = learner.lambda_shared == learner.lambda_task == "auto"
-    penalties: dict[str, Any] = {
-        "lambda_shared": objective.lambda_shared,
-        "lambda_task": objective.lambda_task,
-    }
+    problem, objective, n_tasks = analysis.problem, analysis.objective, analysis.problem.n_tasks
+    lambdas: Any = {"lambda_shared": objective.lambda_shared, "lambda_task": objective.lambda_task}
     gap, separate_norms = analysis.gap()
-    losses, norms, _ = analysis.solve(objective.penalty(problem.n_tasks))
+    losses, norms, _ = analysis.solve(objective.penalty)
     limits = [
-        norm_bound(separate_norm=n, gap=gap.total + gap.error, **penalties) for n in separate_norms
+        norm_bound(separate_norm=n, gap=gap.total + gap.error, **lambdas) for n in separate_norms
     ]
-    sizes = np.diff(problem.bounds).tolist()
-    unit = 1 if automatic else objective.space.scale**2
-    columns = {
+    sizes, unit = np.diff(problem.bounds), 1 if objective.is_automatic else objective.space.scale**2
+    columns: dict[str, Any] = {
         "rows": sizes,
-        "training loss": losses.tolist(),
+        "training loss": losses,
         "gap": list(gap.per_task.values()),
-        "norm": (unit * norms).tolist(),
-        "norm bound": [float(unit * limit) for limit in limits],
+        "norm": unit * norms,
+        "norm bound": np.multiply(unit, limits),
     }
-    notes = ["Norms are those of the whitened metrics."] if automatic else []
-    loss_bound = None
-    doubts: list[str] = []
+    notes = ["Norms are those of the whitened metrics."] if objective.is_automatic else []
+    loss_bound, rigorous = None, False
     if problem.labels is None or learner.loss != "pairs":
         notes.append(
             "No generalisation bound: it covers a loss over all pairs, not triplets of nearest "
             'rows or chosen constraints. Use labels with loss="pairs".'
         )
     else:
-        reach, doubts = _reach(analysis, radius, automatic)
-        level = 1 - (1 - confidence) / problem.n_tasks
-        betas = [
-            stability(n_rows=n, n_tasks=problem.n_tasks, radius=reach, **penalties) for n in sizes
-        ]
+        reach, doubts = _reach(analysis, radius)
+        level = 1 - (1 - confidence) / n_tasks
 
-        def bound(beta: float, n_rows: int, norm: float) -> float:
-            largest = _largest_loss(reach, norm)
-            return generalization_bound(
-                beta=beta, loss_bound=largest, n_rows=n_rows, confidence=level
-            )
+        def bound(beta: float, n: int, norm: float) -> float:
+            largest = max(2, reach**2 * norm)
+            return generalization_bound(beta=beta, loss_bound=largest, n_rows=n, confidence=level)
 
         # On any sample the zero metric costs at most 2 a task, and the penalty at most half that.
-        sure_norm = np.sqrt(flexibility(problem.n_tasks, **penalties) * problem.n_tasks)
-        loss_bound = _largest_loss(reach, sure_norm)
+        sure_norm = (flexibility(n_tasks, **lambdas) * n_tasks) ** 0.5
+        loss_bound, rigorous = max(2.0, reach**2 * sure_norm), not doubts
+        betas = [stability(n_rows=n, n_tasks=n_tasks, radius=reach, **lambdas) for n in sizes]
         columns["stability"] = betas
-        columns["bound"] = [bound(beta, n, sure_norm) for beta, n in zip(betas, sizes, strict=True)]
+        columns["bound"] = list(map(bound, betas, sizes, [sure_norm] * n_tasks))
         columns["estimate"] = list(map(bound, betas, sizes, limits))
         notes += _verdict(columns["bound"], loss_bound, doubts, confidence)
     table = {
-        task: {name: values[index] for name, values in columns.items()}
+        task: {name: np.asarray(values).item(index) for name, values in columns.items()}
         for index, task in enumerate(gap.per_task)
     }
-    rigorous = loss_bound is not None and not doubts
     return Report(gap=gap, per_task=table, loss_bound=loss_bound, rigorous=rigorous, notes=notes)
 
 
-def _largest_loss(radius: float, norm: float) -> float:
-    return float(max(2, radius**2 * norm))
-
-
-def _reach(analysis: _Analysis, radius: float | None, automatic: bool) -> tuple[float, list[str]]:
+def _reach(analysis: _Analysis, radius: float | None) -> tuple[float, list[str]]:
     """Return R in working coordinates, and the reasons that the bounds are not guarantees."""
-    space = analysis.objective.space
-    groups = spans(analysis.problem.bounds)
-    reach = max(_diameter(space.X[rows]) for rows in groups)
-    doubts = []
-    if automatic:
-        doubts.append("the whitening and the penalties were set from the data")
+    space, automatic = analysis.objective.space, analysis.objective.is_automatic
+    reach = max(_diameter(space.X[rows]) for rows in spans(analysis.problem.bounds))
+    doubts = ["the whitening and the penalties were set from the data"] if automatic else []
     if radius is None or automatic:
         unused = "" if radius is None else " (a given radius needs numeric penalties)"
         doubts.append(f"the radius is the sample's, not the population's{unused}")
+    elif radius * space.scale < reach * (1 - 1e-6):
+        raise ValueError(f"radius={radius}, but two rows are {reach / space.scale:.4g} apart.")
     else:
-        if radius * space.scale < reach * (1 - 1e-6):
-            raise ValueError(f"radius={radius}, but two rows are {reach / space.scale:.4g} apart.")
         reach = radius * space.scale
     if np.diff(analysis.problem.bounds).max() - 1 > 2 * PAIRS_PER_ROW:
         doubts.append("the loss is over a sample of the pairs")
@@ -272,9 +243,7 @@ def _reach(analysis: _Analysis, radius: float | None, automatic: bool) -> tuple[
 
 
 def _diameter(X: Array) -> float:
-    norms = squared_norms(X)
-    squares = (norms[rows, None] + norms - 2 * X[rows] @ X.T for rows in blocks(len(X), len(X)))
-    return float(max(part.max() for part in squares)) ** 0.5
+    return float(max(squared_distances(X[rows], X).max() for rows in blocks(len(X), len(X)))) ** 0.5
 
 
 def _verdict(

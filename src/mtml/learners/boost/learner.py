@@ -18,27 +18,27 @@ from mtml.core.form import MetricForm
 from mtml.core.options import Seed, make_generator
 from mtml.core.sharding import empty_like
 from mtml.core.state import with_options
-from mtml.core.text import quote
 from mtml.fitting.checks import warn_of_mixed_units
 from mtml.fitting.coordinates import Coordinates, measure_spreads, shrink_outsized
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner, warn_of_unused_options
 from mtml.learners.boost.settings import (
     TASK_COSTS,
-    automatic_costs,
+    block_costs,
     is_small,
     make_schedule,
     task_sizes,
-    usable_costs,
-    usual_anchors,
 )
 from mtml.learners.boost.sharded import read_shards
 from mtml.learners.dense import require_full_rank
-from mtml.solvers.boosting.ensembles import Corrective, Ensemble, LowRank, Stagewise
+from mtml.learners.penalties import Penalties
+from mtml.solvers.boosting.ensembles import Corrective, Factors, LowRank, Stagewise
 from mtml.solvers.boosting.loss import ExponentialLoss
 from mtml.solvers.boosting.sharded import ShardedBooster
-from mtml.solvers.boosting.solver import BoostResult, Schedule, boost, run_rounds
+from mtml.solvers.boosting.solver import Booster, LocalBooster, Schedule, boost
 from mtml.solvers.descent import Stop
+
+_ANCHORS, _ANCHORS_PER_TASK = 250_000, (5000, 25_000)
 
 
 @with_options
@@ -100,8 +100,7 @@ class _Boosting(Learner):
     random_state: Seed = None
     verbose: bool = False
 
-    def _given_costs(self, problem: Problem) -> Array | None:
-        """Return each block's cost in the user's units, or None to set them from the data."""
+    def _penalties(self, names: Array) -> Penalties:
         raise NotImplementedError
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
@@ -110,9 +109,8 @@ class _Boosting(Learner):
                 f"corrective=True cannot be used with n_components={self.n_components}: "
                 "a low-rank metric keeps no separate weights to correct."
             )
-        costs = self._given_costs(problem)
-        automatic = costs is None
-        small = is_small(len(problem.rows), problem.X.shape[1])
+        penalties = self._penalties(problem.names)
+        automatic, small = penalties.are_automatic, is_small(len(problem.rows), problem.X.shape[1])
         dtype = np.float64 if small or self.greedy or self.corrective else np.float32
         if automatic and not sparse.issparse(problem.X):
             # Whitening shrinks towards a sphere, whose radius one outsized column would set.
@@ -122,49 +120,39 @@ class _Boosting(Learner):
             space = Coordinates.of(problem, dtype, clip=False)
         anchors = self._anchors(problem.n_tasks, automatic)
         triplets = make_triplets(problem, space.X, self.n_targets, self.n_impostors, anchors)
-        if costs is None:
-            costs = automatic_costs(triplets.pairs.mean_distance(), task_sizes(triplets))
-        else:
-            costs = costs * space.scale**2
-        costs = usable_costs(costs)
-
+        distance, sizes = triplets.pairs.mean_distance(), task_sizes(triplets)
+        costs = block_costs(penalties, space.scale, distance, sizes)
         schedule = self._schedule(problem.n_tasks, automatic, small)
         if self.corrective:
             table = 8 * triplets.pairs.others.size * min(schedule.max_iter, 4 * space.X.shape[1])
             require_memory(table, "corrective=True", "Lower max_anchors, or use corrective=False.")
         shape = (tuple(problem.names), problem.X.shape[1], self.n_components)
-        blocks = None if start is None else _blocks(start.for_tasks(problem.names), shape, space)
+        blocks = None if start is None else _blocks(start, problem.names, shape, space, costs)
         ensemble = self._ensemble(ExponentialLoss(triplets), costs, blocks)
-        with progress("Boosting", schedule.max_iter, self.verbose) as advance:
-            result = boost(ensemble, schedule, make_generator(self.random_state), advance)
-        return self._as_fit(result, schedule, problem.names, space, shape)
+        booster = LocalBooster(ensemble, schedule, make_generator(self.random_state))
+        return self._boost(booster, problem.names, space, shape)
 
     def _minds_units(self) -> bool:
-        options = self.get_params().items()
-        return any(value != "auto" for name, value in options if name.startswith("lambda_"))
+        given = [value for name, value in self.get_params().items() if name.startswith("lambda_")]
+        return any(value not in ("auto", np.inf) for value in given)
 
     def _unused(self, problem: Problem) -> dict[str, str]:
-        idle = (
-            {} if self.n_components else {"retraction": "it keeps a rank, and n_components is None"}
-        )
-        return super()._unused(problem) | idle
+        unused = super()._unused(problem)
+        if self.n_components is None:
+            unused["retraction"] = "it keeps a rank, and n_components is None"
+        return unused
 
     def _anchors(self, n_tasks: int, automatic: bool) -> int | None:
-        usual = usual_anchors(n_tasks) if automatic else None
+        usual = int(np.clip(_ANCHORS / n_tasks, *_ANCHORS_PER_TASK)) if automatic else None
         return usual if isinstance(self.max_anchors, str) else self.max_anchors
 
-    def _as_fit(
-        self,
-        result: BoostResult,
-        schedule: Schedule,
-        names: Array,
-        space: Coordinates,
-        shape: object,
-    ) -> Fit:
+    def _boost(self, booster: Booster, names: Array, space: Coordinates, shape: object) -> Fit:
+        with progress("Boosting", booster.schedule.max_iter, self.verbose) as tick:
+            result = boost(booster, tick)
         diagnostics: tuple[Diagnostic, ...] = ()
         if self.corrective and result.stop is Stop.MAX_ITER:
             message = (
-                f"Corrective boosting did not converge: it used all {schedule.max_iter} updates "
+                f"Corrective boosting did not converge: it used all {len(result.history)} updates "
                 f"before reaching tol={self.tol}; the duality gap is {result.gap:.3g}. Raise "
                 "max_iter or tol."
             )
@@ -189,22 +177,27 @@ class _Boosting(Learner):
         damped = automatic and not self.corrective
         return make_schedule(n_tasks, self.max_iter, self.tol, damped, self.greedy, small)
 
-    def _ensemble(self, loss: ExponentialLoss, costs: Array, start: list[Array] | None) -> Ensemble:
+    def _ensemble(
+        self, loss: ExponentialLoss, costs: Array, start: Factors | None
+    ) -> Stagewise | LowRank:
         if self.n_components is not None:
             return LowRank(loss, costs, start, self.n_components, self.retraction)
         return (Corrective if self.corrective else Stagewise)(loss, costs, start)
 
 
-def _blocks(start: Fit, shape: tuple[object, ...], space: Coordinates) -> list[Array]:
+def _blocks(start: Fit, names: Array, shape: Any, space: Coordinates, costs: Array) -> Factors:
     """Return the blocks of the fit to go on from, in working coordinates."""
     if start.memory != shape:
         raise ValueError(
             "warm_start=True needs the tasks, the number of features and n_components of "
             "the last fit. Set warm_start=False to start afresh."
         )
-    form = start.form
+    form = start.for_tasks(names).form
     shared = form.bases[0] if form.bases else form.shared.own[:0]
-    return [space.lower(factor) for factor in (shared, *(task.own for task in form.tasks))]
+    blocks = [space.lower(factor) for factor in (shared, *(task.own for task in form.tasks))]
+    if shape[-1] is None:  # with a rank, a task's factor holds both parts
+        blocks = [b if cost < np.inf else b[:0] for b, cost in zip(blocks, costs, strict=True)]
+    return blocks
 
 
 @with_options
@@ -216,7 +209,7 @@ class MultitaskBoostMetric(_Boosting):
 
         F = log Σ_c exp(−margin_c) + T·lambda_shared·tr H_0 + Σ_t lambda_task·tr H_t.
 
-    With both penalties "auto", traces are taken after whitening by the shrunk within-class
+    Unless a penalty is finite, traces are taken after whitening by the shrunk within-class
     covariance, and steps are damped. The result then does not depend on X's scale or offset,
     and dense columns in far larger units than the rest are first brought down to them.
 
@@ -226,10 +219,11 @@ class MultitaskBoostMetric(_Boosting):
     Parameters
     ----------
     lambda_shared : "auto" or float, default="auto"
-        The penalty on the shared part, in X's units. Above `lambda_task`, nothing is shared.
+        The penalty on the shared part, in X's units. Above `lambda_task`, nothing is shared;
+        `inf` says so beside "auto" too.
     lambda_task : "auto", float or mapping, default="auto"
-        The penalty on each task's own part; a mapping gives one per task. If only one of the
-        two penalties is "auto", it is set so that `lambda_task` is 5 times `lambda_shared`.
+        The penalty on each task's own part; a mapping gives one per task, and `inf` leaves a task
+        the shared part alone. Beside a finite number, "auto" makes this 5 times `lambda_shared`.
 
     Examples
     --------
@@ -263,8 +257,8 @@ class MultitaskBoostMetric(_Boosting):
         data = read_shards(self, X, y, tasks)
         outline, bounds, names, mean = data.outline, data.bounds, data.names, data.mean
         warn_of_unused_options(self, outline)
-        costs, small = self._given_costs(outline), is_small(data.n_rows, len(mean))
-        automatic, dtype = costs is None, np.float64 if small else np.float32
+        penalties, small = self._penalties(outline.names), is_small(data.n_rows, len(mean))
+        automatic, dtype = penalties.are_automatic, np.float64 if small else np.float32
         if not automatic:  # it looks at a sample, so one shard will do
             first = data.problems.pick([0])
             first.gather(warn_of_mixed_units, type(self).__name__, feature_columns(self))
@@ -272,40 +266,20 @@ class MultitaskBoostMetric(_Boosting):
         counts = self.n_targets, self.n_impostors, self._anchors(outline.n_tasks, automatic)
         triplets, distance, sizes = data.triplets(space, automatic, dtype, *counts)
         del data  # so that the workers let go of the rows as given
-        costs = automatic_costs(distance, sizes) if costs is None else costs * space.scale**2
-
+        costs = block_costs(penalties, space.scale, distance, sizes)
         schedule = self._schedule(outline.n_tasks, automatic, small)
         shape = (tuple(outline.names), len(mean), None)
         blocks = [np.zeros((0, len(mean)))] * len(costs)
         if start is not None:
-            blocks = _blocks(start.for_tasks(outline.names), shape, space)
+            blocks = _blocks(start, outline.names, shape, space, costs)
         rng = make_generator(self.random_state)
-        with progress("Boosting", schedule.max_iter, self.verbose) as advance:
-            booster = ShardedBooster(
-                triplets, bounds, dtype, usable_costs(costs), blocks, schedule, rng
-            )
-            del triplets
-            result = run_rounds(booster, schedule, advance)
-        fit = self._as_fit(result, schedule, outline.names, space, shape)
+        booster = ShardedBooster(triplets, bounds, dtype, costs, blocks, schedule, rng)
+        del triplets
+        fit = self._boost(booster, outline.names, space, shape)
         return replace(fit.for_tasks(names), mean=mean)
 
-    def _given_costs(self, problem: Problem) -> Array | None:
-        shared, own = self.lambda_shared, self.lambda_task
-        if isinstance(own, str):
-            if isinstance(shared, str):
-                return None
-            own = TASK_COSTS * shared
-        if isinstance(own, Mapping):
-            if missing := [name for name in problem.names if name not in own]:
-                raise ValueError(
-                    f"lambda_task has no value for task {quote(missing)}. "
-                    "Give one for every task; inside Pooled, give a single number."
-                )
-            costs = np.array([own[name] for name in problem.names], float)
-        else:
-            costs = np.full(problem.n_tasks, float(own))
-        total = costs.sum() / TASK_COSTS if isinstance(shared, str) else problem.n_tasks * shared
-        return np.concatenate([[total], costs])
+    def _penalties(self, names: Array) -> Penalties:
+        return Penalties.read(self.lambda_shared, self.lambda_task, TASK_COSTS, names)
 
 
 @with_options
@@ -325,5 +299,5 @@ class BoostMetric(_Boosting):
 
     lambda_trace: str | float = "auto"
 
-    def _given_costs(self, problem: Problem) -> Array | None:
-        return None if isinstance(self.lambda_trace, str) else np.full(2, float(self.lambda_trace))
+    def _penalties(self, names: Array) -> Penalties:
+        return Penalties.read(self.lambda_trace, self.lambda_trace, 1)

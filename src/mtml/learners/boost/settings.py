@@ -1,9 +1,10 @@
-"""What boosting chooses for itself: the penalties, the anchors and the work in a round."""
+"""What boosting chooses for itself: the penalties and the work in a round."""
 
 import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.constraints.triplets import Triplets
+from mtml.learners.penalties import Penalties
 from mtml.solvers.boosting.directions import SMALL
 from mtml.solvers.boosting.solver import Schedule
 
@@ -12,14 +13,8 @@ TASK_COSTS = 5.0  # all task blocks together cost this many times the shared one
 _DAMPING = 0.5
 _ROUNDS = 10
 _WIDTHS = (8, 4)
-_ANCHORS, _ANCHORS_PER_TASK = 250_000, (5000, 25_000)
 _FEW_TASKS = 16
 _FEW_ROWS = 10_000
-
-
-def usual_anchors(n_tasks: int) -> int:
-    """Return the most rows of a task that get triplets."""
-    return int(np.clip(_ANCHORS / n_tasks, *_ANCHORS_PER_TASK))
 
 
 def make_schedule(
@@ -50,14 +45,12 @@ def task_sizes(triplets: Triplets) -> Array:
     return np.array([weights[stars].sum() for stars in triplets.pairs.stars])
 
 
-def automatic_costs(mean_distance: float, sizes: Array) -> Array:
-    """Price the blocks by the constrained pairs' own scale, so that X's units do not matter."""
+def block_costs(penalties: Penalties, scale: float, mean_distance: float, sizes: Array) -> Array:
+    """Price the blocks for rows times `scale`. Automatic costs follow the pairs' own lengths."""
     # The noise in a task's gradient grows as the root of its share of the triplets.
     roots = np.sqrt(sizes)
     own = np.where(sizes > 0, TASK_COSTS * roots / roots.sum(), np.inf)
-    return _SHARED_COST * mean_distance * np.append(1, own)
-
-
-def usable_costs(costs: Array) -> Array:
-    """With one task both blocks see the same triplets, so rule out the dearer."""
-    return np.array([costs.min(), np.inf]) if len(costs) == 2 else costs
+    units = scale**2 * np.append(len(sizes), np.ones(len(sizes)))
+    costs = penalties.working(units, _SHARED_COST * mean_distance * np.append(1, own))
+    # With one task both blocks see the same triplets, so the dearer is ruled out.
+    return np.array([costs.min(), np.inf]) if len(sizes) == 1 else costs

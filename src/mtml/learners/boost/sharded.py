@@ -23,27 +23,14 @@ from mtml.learners.boost.settings import task_sizes
 
 
 class ShardedProblem(NamedTuple):
-    """The tasks that teach something, as a canonical problem on each shard.
+    """The tasks that teach something, as a canonical problem on each shard."""
 
-    Attributes
-    ----------
-    problems : Shards of Problem
-        Their terms all have weight 1.
-    outline : Problem
-        Those tasks' names and weights, with a dummy row for each.
-    bounds : ndarray
-        Where each shard's tasks start.
-    n_rows : int
-    names, mean : ndarray
-        The names of all tasks, and the mean of all rows.
-    """
-
-    problems: Shards[Problem]
-    outline: Problem
-    bounds: Array
+    problems: Shards[Problem]  # their terms all have weight 1
+    outline: Problem  # those tasks' names and weights, with a dummy row for each
+    bounds: Array  # where each shard's tasks start
     n_rows: int
-    names: Array
-    mean: Array
+    names: Array  # of all tasks
+    mean: Array  # of all rows
 
     def coordinates(self, whiten: bool) -> Coordinates:
         """Return the coordinates, without rows. `whiten` also tames wild cells and units."""
@@ -84,14 +71,12 @@ def read_shards(learner: Learner, X: Any, y: Any, tasks: Any) -> ShardedProblem:
     warn_uninformative(outline, informative)
     counts = np.array([mask.sum() for mask in masks])
     problems = problems.pick(np.flatnonzero(counts)).map(_informative_part)
-    return ShardedProblem(
-        problems,
+    outline, bounds = (
         outline.subset(np.flatnonzero(informative)),
         np.cumsum([0, *counts[counts > 0]]),
-        int(sizes[informative].sum()),
-        names,
-        np.sum(sums, axis=0) / sizes.sum(),
     )
+    mean = np.sum(sums, axis=0) / sizes.sum()
+    return ShardedProblem(problems, outline, bounds, int(sizes[informative].sum()), names, mean)
 
 
 def _triplets(
@@ -133,5 +118,5 @@ def _spread(problem: Problem, whiten: bool, units: Array | float) -> tuple[float
     X = np.vstack([block for _, block in centred_blocks(problem, whiten, units)])
     squares, classes = float(squared_norms(X).sum()), problem.classes
     X -= group_means(X, classes)[classes]
-    residuals = X[problem.originals & whiten]
+    residuals = X[problem.originals] if whiten else X[:0]
     return squares, residuals.T @ residuals, len(residuals)

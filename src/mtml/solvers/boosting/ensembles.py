@@ -1,37 +1,24 @@
-"""The metric as boosting holds it: weighted directions in blocks, or a low-rank factor a task."""
+"""The metric as boosting holds it: weighted directions in blocks, or a low-rank factor a task.
 
-from typing import Protocol
+Each form keeps its loss and its penalty in step with itself.
+"""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds
 
 from mtml.compute.arrays import Array
 from mtml.compute.factors import compress
 from mtml.solvers.boosting.line_search import MOST_HALVINGS, Step
 from mtml.solvers.boosting.loss import ExponentialLoss, State
+from mtml.solvers.descent import lbfgs
 from mtml.solvers.retractions import Update, add_exactly, sromu, truncate
 
 _UNCHANGED = 1e-6
 
-
-class Ensemble(Protocol):
-    """A growing metric that keeps its loss in step with itself."""
-
-    loss: ExponentialLoss
-    costs: Array
-    penalty: float
-
-    def add(self, block: int, direction: Array, step: Step) -> bool:
-        """Apply a step, and say whether the metric changed."""
-
-    def end_round(self) -> None:
-        """Do whatever follows a round of steps."""
-
-    def factors(self) -> list[Array]:
-        """Return a factor for each block."""
+Factors = list[Array]  # one for each block
 
 
-def block_distances(loss: ExponentialLoss, factors: list[Array]) -> Array:
+def block_distances(loss: ExponentialLoss, factors: Factors) -> Array:
     """Return the squared pair distances under one factor per block."""
     pairs = loss.pairs
     distances = pairs.distances(pairs.embed(factors[0].astype(loss.dtype)))
@@ -44,7 +31,7 @@ def block_distances(loss: ExponentialLoss, factors: list[Array]) -> Array:
 class Stagewise:
     """Adds directions and never revisits their weights."""
 
-    def __init__(self, loss: ExponentialLoss, costs: Array, start: list[Array] | None) -> None:
+    def __init__(self, loss: ExponentialLoss, costs: Array, start: Factors | None) -> None:
         self.loss, self.costs, self.penalty = loss, costs, 0.0
         self.directions: list[list[Array]] = [[] for _ in costs]
         self.weights: list[list[float]] = [[] for _ in costs]
@@ -56,15 +43,12 @@ class Stagewise:
             loss.accept(0, loss.at(block_distances(loss, start)))
 
     def add(self, block: int, direction: Array, step: Step) -> bool:
-        """Apply a step."""
+        """Apply a step, and say that the metric changed."""
         self._record(block, direction, step.size)
         self.loss.accept(block, step.state)
         return True
 
-    def end_round(self) -> None:
-        """Leave the weights as they are."""
-
-    def factors(self) -> list[Array]:
+    def factors(self) -> Factors:
         """Return a factor for each block."""
         size = self.loss.pairs.X.shape[1]
         return [
@@ -81,44 +65,39 @@ class Stagewise:
 class Corrective(Stagewise):
     """Re-minimises F over all weights after each round, and so reaches the optimum."""
 
-    def end_round(self) -> None:
+    def correct(self) -> None:
         """Solve for all weights by L-BFGS-B, and drop the directions that end at zero."""
         loss, pairs = self.loss, self.loss.pairs
-        live = [block for block, weights in enumerate(self.weights) if weights]
-        tables = [
-            np.array([pairs.distances_along(d, b - 1 if b else None) for d in self.directions[b]])
-            for b in live
-        ]
+        tables = {
+            b: np.array([pairs.distances_along(d, b - 1 if b else None) for d in directions])
+            for b, directions in enumerate(self.directions)
+            if directions
+        }
+        blocks = np.repeat(np.arange(len(self.costs)), [*map(len, self.directions)])
         # In units of each direction's mean squared distance, the variables are alike in scale.
-        units = np.concatenate([table.mean(axis=(1, 2)) for table in tables]).clip(min=1e-300)
-        cuts = np.cumsum([len(table) for table in tables])
-        costs = np.repeat(self.costs[live], np.diff(cuts, prepend=0))
+        units = np.concatenate([t.mean(axis=(1, 2)) for t in tables.values()]).clip(min=1e-300)
+        costs = self.costs[blocks]
 
         def evaluate(weights: Array) -> State:
             distances = np.zeros(pairs.others.shape)
-            for block, table, part in zip(live, tables, np.split(weights, cuts[:-1]), strict=True):
-                distances[:, loss.stars(block)] += np.tensordot(part, table, 1)
+            for block, table in tables.items():
+                distances[:, loss.stars(block)] += np.tensordot(weights[blocks == block], table, 1)
             return loss.at(distances)
 
         def objective(scaled: Array) -> tuple[float, Array]:
             state = evaluate(scaled / units)
             pull = loss.pair_weights(state)
-            gains = [
-                np.tensordot(t, pull[:, loss.stars(b)]) for b, t in zip(live, tables, strict=True)
-            ]
+            gains = [np.tensordot(table, pull[:, loss.stars(b)]) for b, table in tables.items()]
             return state.value + costs @ (scaled / units), (costs - np.concatenate(gains)) / units
 
-        start = np.concatenate([self.weights[block] for block in live]) * units
+        start = np.concatenate(self.weights) * units
         # The cap keeps an unbounded F finite. It moves with the weights, so it hides no optimum.
-        bounds = np.column_stack([np.zeros_like(start), 10 * start + 10])
-        options = {"maxiter": 100, "ftol": 1e-15, "gtol": 1e-9 * (costs / units).min()}
-        solved = minimize(
-            objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options
-        )
-        weights = solved.x / units
+        bounds, gtol = Bounds(0, 10 * start + 10), 1e-9 * (costs / units).min()
+        weights = lbfgs(objective, start, bounds, maxiter=100, ftol=1e-15, gtol=gtol).x / units
         loss.accept(0, evaluate(weights))
         self.penalty = float(costs @ weights)
-        for block, part in zip(live, np.split(weights, cuts[:-1]), strict=True):
+        for block in tables:
+            part = weights[blocks == block]
             self.directions[block] = [self.directions[block][i] for i in np.flatnonzero(part > 0)]
             self.weights[block] = part[part > 0].tolist()
 
@@ -132,12 +111,7 @@ class LowRank:
     """
 
     def __init__(
-        self,
-        loss: ExponentialLoss,
-        costs: Array,
-        start: list[Array] | None,
-        rank: int,
-        retraction: str,
+        self, loss: ExponentialLoss, costs: Array, start: Factors | None, rank: int, retraction: str
     ) -> None:
         self.loss, self.costs, self.rank, self.retraction = loss, costs, rank, retraction
         self.penalty = 0.0
@@ -175,10 +149,7 @@ class LowRank:
             size /= 2
         return False
 
-    def end_round(self) -> None:
-        """Leave the factors as they are."""
-
-    def factors(self) -> list[Array]:
+    def factors(self) -> Factors:
         """Return an empty shared block, and each task's whole factor."""
         return [self._empty, *(factor.T for factor in self._factors)]
 

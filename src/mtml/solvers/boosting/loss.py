@@ -30,6 +30,11 @@ class State(NamedTuple):
     rest: float  # the log of the sum over all other stars
     value: float  # the log of the whole sum
 
+    @property
+    def smallest_margin(self) -> float:
+        """The smallest margin of any triplet."""
+        return -float(self.worst.max())
+
 
 def log_sum_exp(values: Array) -> float:
     """Return log Σ exp(values). SciPy's takes ten times as long on one small task."""
@@ -56,9 +61,9 @@ class ExponentialLoss:
         self.far = slice(triplets.n_near, None)
         self.signs = np.ones((len(self.pairs.others), 1), self.dtype)
         self.signs[self.far] = -1
-        self._used = triplets.used
+        self.used = triplets.used
         self._log_weights = np.log(triplets.weights)
-        self.state = self.at(np.zeros(self._used.shape, self.dtype))
+        self.state = self.at(np.zeros(self.used.shape, self.dtype))
 
     def stars(self, block: int) -> slice:
         """Return the stars whose margins a block changes."""
@@ -66,7 +71,7 @@ class ExponentialLoss:
 
     def at(self, distances: Array) -> State:
         """Evaluate all stars at these squared pair distances."""
-        logits = np.where(self._used, self.signs * distances, -np.inf)
+        logits = np.where(self.used, self.signs * distances, -np.inf)
         return self._evaluate(logits, self.stars(0), -inf)
 
     def current(self, block: int) -> State:
@@ -138,22 +143,9 @@ class ExponentialLoss:
         mean, square = map(sum, zip(*_by_parts(sums, change), strict=True))
         return mean, max(square - mean**2, 0.0), gains
 
-    def gain_range(self, block: int, change: Array) -> tuple[float, float]:
-        """Return the smallest and the largest gain of a block's triplets along `change`."""
-        used = self._used[:, self.stars(block)]
-        high = np.where(used, change, -np.inf)
-        low = np.where(used, change, np.inf)
-        least = high[self.near].max(axis=0) + high[self.far].max(axis=0)
-        most = low[self.near].min(axis=0) + low[self.far].min(axis=0)
-        return -float(least.max()), -float(most.min())
-
-    def smallest_margin(self) -> float:
-        """Return the smallest margin of any triplet."""
-        return -float(self.state.worst.max())
-
     def mean_margin(self) -> float:
         """Return the mean margin under the triplet weights."""
-        return self.moments(self.state, np.where(self._used, self.state.logits, 0))[0]
+        return self.moments(self.state, np.where(self.used, self.state.logits, 0))[0]
 
     def _evaluate(
         self,

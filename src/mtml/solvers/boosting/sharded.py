@@ -9,6 +9,7 @@ since 1 − Σδ ≤ Π(1 − δ).
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import chain
 from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -21,8 +22,8 @@ from mtml.compute.factors import compress
 from mtml.compute.shards import Shards
 from mtml.constraints.triplets import Triplets
 from mtml.solvers.boosting.directions import Candidate, DirectionFinder
-from mtml.solvers.boosting.ensembles import block_distances
-from mtml.solvers.boosting.line_search import LocalLine, line_search, search
+from mtml.solvers.boosting.ensembles import Factors, block_distances
+from mtml.solvers.boosting.line_search import Line, Step
 from mtml.solvers.boosting.loss import ExponentialLoss, State
 from mtml.solvers.boosting.solver import Schedule
 
@@ -40,13 +41,13 @@ class _Report(NamedTuple):
 
 
 Stage = tuple[State, _Report]
+_Search = tuple[float, float, int, int]  # the log of the whole sum, threshold, width and seed
 
 
 class ShardedBooster:
     """The `Booster` of triplets in shards. It holds the metric, and the shards its margins.
 
-    `bounds` says where each shard's tasks start, and `dtype` is that of their rows. `start` has
-    a factor for each block.
+    `bounds` says where each shard's tasks start, and `dtype` is that of their rows.
     """
 
     corrective = False
@@ -57,7 +58,7 @@ class ShardedBooster:
         bounds: Array,
         dtype: type,
         costs: Array,
-        start: list[Array],
+        start: Factors,
         schedule: Schedule,
         rng: np.random.Generator,
     ) -> None:
@@ -65,9 +66,7 @@ class ShardedBooster:
         self.losses = triplets.map(ExponentialLoss)
         self.dtype = np.dtype(dtype)
         self._factors = [[factor] for factor in start]
-        self.penalty = float(
-            sum(c * np.square(f).sum() for c, f in zip(costs, start, strict=True) if f.any())
-        )
+        self.penalty = sum(costs[b] * np.square(f).sum() for b, f in enumerate(start) if f.any())
         self._tasks = [slice(tasks.start + 1, tasks.stop + 1) for tasks in spans(bounds)]
         self._rounds = 0
         self._rebuild()
@@ -87,7 +86,7 @@ class ShardedBooster:
         settings = self.value, threshold, task_width, int(self.rng.integers(2**63))
         is_narrow = self._factors[0][0].shape[1] <= _ALWAYS_EXACT
         for exact in (True,) if is_narrow else (False, True):  # converged means by exact values
-            scatter, found = self.losses.total(_directions, self.stages, blocks, *settings, exact)
+            scatter, found = self.losses.total(_directions, self.stages, blocks, settings, exact)
             values, vectors = np.linalg.eigh(scatter)
             for value, vector in zip(values[-width:], vectors.T[-width:], strict=True):
                 if (violation := value / self.costs[0]) > threshold:
@@ -102,20 +101,17 @@ class ShardedBooster:
         while left and candidates and (waves < _WAVES or left == room):
             wave, candidates, waves = candidates[:left], candidates[left:], waves + 1
             shared = [direction for _, block, direction in wave if not block]
-            for steps in (
-                self._shared_steps(shared),
-                self._task_steps([c for c in wave if c.block]),
-            ):
-                for step in steps:
-                    left -= 1
-                    yield step
+            own = [candidate for candidate in wave if candidate.block]
+            for step in chain(self._shared_steps(shared), self._task_steps(own)):
+                left -= 1
+                yield step
 
     def end_round(self) -> tuple[float, bool]:
         """Return F, and whether every margin exceeds the penalty."""
         smallest = min(report.smallest_margin for report in self._reports)
         return self.value + self.penalty, smallest > self.penalty
 
-    def finish(self) -> tuple[list[Array], None]:
+    def finish(self) -> tuple[Factors, None]:
         """Return a factor for each block. The stagewise form has no duality gap."""
         return [compress(np.vstack(rows, dtype=float)) for rows in self._factors], None
 
@@ -140,7 +136,7 @@ class ShardedBooster:
         for direction, axis, following in zip(directions, axes, [*axes[1:], None], strict=True):
             # A damped step needs no second look along its line, so it looks along the next.
             line = _SharedLine(losses, self.stages, axis, following if damping else axis, known)
-            step, known = search(line, self.costs[0], damping), None
+            step, known = line.search(self.costs[0], damping), None
             if step is not None:
                 self.stages, self._reports = line.stages, line.reports
                 known = line.reports if damping else None
@@ -171,7 +167,7 @@ class ShardedBooster:
                 yield value + np.log(left) + self.penalty, False
 
 
-class _SharedLine:
+class _SharedLine(Line):
     """The `Line` of all shards. A state is only a value; the latest one's arrays are `stages`."""
 
     def __init__(
@@ -194,13 +190,14 @@ class _SharedLine:
         return mean, float(shares @ (variances + (means - mean) ** 2)), least
 
     def gain_range(self) -> tuple[float, float]:
-        ranges = np.array(self._losses.gather(_gain_range, self._origin, self._direction))
+        lines = self._losses.map(_line, self._origin, self._direction)
+        ranges = np.array(lines.gather(Line.gain_range))
         return float(ranges[:, 0].min()), float(ranges[:, 1].max())
 
-    def moved(self, size: float) -> State:
+    def step(self, size: float) -> Step:
         self.stages = self._losses.map(_move, self._origin, self._direction, size, self._ahead)
         self.reports = self.stages.gather(itemgetter(1))
-        return self._state()
+        return Step(size, self._state())
 
     def _state(self) -> State:
         value = float(logsumexp([report.value for report in self.reports]))
@@ -222,51 +219,42 @@ def _projected(loss: ExponentialLoss, directions: Array) -> ExponentialLoss:
     return loss
 
 
-def _stage(loss: ExponentialLoss, state: State, details: Any = None) -> Stage:
-    return state, _Report(state.value, _with_state(loss, state).smallest_margin(), details)
+def _stage(state: State, details: Any = None) -> Stage:
+    return state, _Report(state.value, state.smallest_margin, details)
 
 
 def _at(loss: ExponentialLoss, shared: Array, own: list[Array]) -> Stage:
-    return _stage(loss, loss.at(block_distances(loss, [shared, *own])))
+    return _stage(loss.at(block_distances(loss, [shared, *own])))
 
 
 def _directions(
-    loss: ExponentialLoss,
-    stage: Stage,
-    blocks: tuple[int, Array],
-    value: float,
-    threshold: float,
-    width: int,
-    seed: int,
-    exact: bool,
+    loss: ExponentialLoss, stage: Stage, blocks: tuple[int, Array], search: _Search, exact: bool
 ) -> tuple[Array, list[Candidate]]:
     """Return this shard's term of the shared block's scatter, and its tasks' candidates."""
-    (first, costs), pairs, found = blocks, loss.pairs, []
-    weights = loss.pair_weights(stage[0]._replace(value=value))
+    (first, costs), (value, threshold, width, seed), pairs, found = blocks, search, loss.pairs, []
+    weights, rng = loss.pair_weights(stage[0]._replace(value=value)), np.random.default_rng(seed)
     if np.isfinite(costs).any():
-        finder = DirectionFinder(
-            pairs, np.append(inf, costs), (1, width), np.random.default_rng(seed)
-        )
+        finder = DirectionFinder(pairs, np.append(inf, costs), (1, width), rng)
         found = finder.find(weights, threshold, exact=exact)
     pooled = replace(pairs, row_bounds=pairs.row_bounds[[0, -1]])
     scatter = pooled.scatters(pairs.laplacian(weights))[0].astype(float)
     return scatter, [c._replace(block=first + c.block - 1) for c in found]
 
 
+def _line(loss: ExponentialLoss, stage: Stage, direction: Array) -> Line:
+    return Line(_with_state(loss, stage[0]), 0, direction)
+
+
 def _look(loss: ExponentialLoss, stage: Stage, direction: Array) -> _Report:
-    line = LocalLine(_with_state(loss, stage[0]), 0, direction)
+    line = _line(loss, stage, direction)
     mean, variance, gains = line.moments(line.start)
     return stage[1]._replace(details=(mean, variance, float(gains.min())))
-
-
-def _gain_range(loss: ExponentialLoss, stage: Stage, direction: Array) -> tuple[float, float]:
-    return LocalLine(_with_state(loss, stage[0]), 0, direction).gain_range()
 
 
 def _move(
     loss: ExponentialLoss, stage: Stage, direction: Array, size: float, ahead: Array | None
 ) -> Stage:
-    moved = _stage(loss, LocalLine(_with_state(loss, stage[0]), 0, direction).moved(size))
+    moved = _stage(_line(loss, stage, direction).step(size).state)
     return moved if ahead is None else (moved[0], _look(loss, moved, ahead))
 
 
@@ -284,9 +272,9 @@ def _take_steps(
     loss = _with_state(loss, State._make(map(copy, stage[0]))._replace(rest=outside, value=value))
     taken = []
     for job, (block, direction, cost) in enumerate(jobs):
-        if (step := line_search(loss, block, direction, cost, damping)) is not None:
+        if (step := Line(loss, block, direction).search(cost, damping)) is not None:
             fall = np.exp(loss.state.value - value) - np.exp(step.state.value - value)
             taken.append((job, step.size, fall))
             loss.accept(block, step.state)
     own = float(logsumexp(loss.state.masses))
-    return _stage(loss, loss.state._replace(rest=-inf, value=own), taken)
+    return _stage(loss.state._replace(rest=-inf, value=own), taken)

@@ -1,59 +1,34 @@
 """The boosting loop."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Protocol
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.compute.clock import out_of_time
 from mtml.solvers.boosting.directions import Candidate, DirectionFinder, StrongestFinder
-from mtml.solvers.boosting.ensembles import Corrective, Ensemble
-from mtml.solvers.boosting.line_search import line_search
-from mtml.solvers.descent import Stop
+from mtml.solvers.boosting.ensembles import Corrective, Factors, LowRank, Stagewise
+from mtml.solvers.boosting.line_search import Line
+from mtml.solvers.descent import Stop, Tick
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """How much each round does.
+class Schedule(NamedTuple):
+    """How much each round does."""
 
-    Attributes
-    ----------
-    max_iter : int
-        The most rank-one updates.
-    tol : float
-        Converged means that no violation exceeds 1 + tol.
-    per_round : int
-        The most updates between two searches for directions.
-    widths : tuple of int
-        The directions that the shared block, and each task's block, offers in a round.
-    damping : float or None
-        The fraction of a Newton step to take. None minimises F along each direction.
-    max_rounds : int or None
-        If given, the run also ends after a round that lowers F by less than `tol / 10`.
-    greedy : bool
-        A round is one update, along the exact strongest direction at any width.
-    """
-
-    max_iter: int
-    tol: float
-    per_round: int = 1
-    widths: tuple[int, int] = (1, 1)
-    damping: float | None = None
-    max_rounds: int | None = None
-    greedy: bool = False
+    max_iter: int  # rank-one updates
+    tol: float  # converged means that no violation exceeds 1 + tol
+    per_round: int = 1  # the most updates between two searches for directions
+    widths: tuple[int, int] = (1, 1)  # the directions that the shared block, and a task's, offers
+    damping: float | None = None  # the share of a Newton step; None minimises F along the line
+    max_rounds: int | None = None  # with it, a round that lowers F by under tol / 10 is the last
+    greedy: bool = False  # the search is exact at any width
 
 
-@dataclass(frozen=True)
-class BoostResult:
-    """One factor per block, F after each update, why the run ended, and the duality gap.
+class BoostResult(NamedTuple):
+    """The metric, F after each update, why the run ended, and the corrective form's duality gap."""
 
-    Only the corrective form has a gap.
-    """
-
-    factors: list[Array]
+    factors: Factors
     history: Array
     stop: Stop
     gap: float | None
@@ -62,6 +37,7 @@ class BoostResult:
 class Booster(Protocol):
     """What the loop needs of a growing metric, wherever its triplets are."""
 
+    schedule: Schedule
     corrective: bool
 
     def find(self, threshold: float) -> list[Candidate]:
@@ -73,76 +49,65 @@ class Booster(Protocol):
     def end_round(self) -> tuple[float, bool]:
         """Return F, and whether every margin exceeds the penalty."""
 
-    def finish(self) -> tuple[list[Array], float | None]:
+    def finish(self) -> tuple[Factors, float | None]:
         """Return a factor for each block, and the duality gap if there is one."""
 
 
-class _LocalBooster:
-    def __init__(self, ensemble: Ensemble, schedule: Schedule, rng: np.random.Generator) -> None:
-        self.ensemble, self.loss, self.damping = ensemble, ensemble.loss, schedule.damping
-        self.finder = DirectionFinder(self.loss.pairs, ensemble.costs, schedule.widths, rng)
+class LocalBooster:
+    """The `Booster` of triplets in this process."""
+
+    def __init__(
+        self, ensemble: Stagewise | LowRank, schedule: Schedule, rng: np.random.Generator
+    ) -> None:
+        self.ensemble, self.loss, self.schedule = ensemble, ensemble.loss, schedule
         self.corrective = isinstance(ensemble, Corrective)
+        self.finder = DirectionFinder(self.loss.pairs, ensemble.costs, schedule.widths, rng)
+        self.strongest = (
+            StrongestFinder(self.loss, ensemble.costs, rng) if schedule.greedy else None
+        )
 
     def find(self, threshold: float) -> list[Candidate]:
+        """Search approximately first: only the claim to have converged needs exact values."""
+        if self.strongest:
+            return self.strongest.find(threshold)
         weights = self.loss.pair_weights()
-        # Only the claim to have converged needs converged eigenvalues.
         candidates = self.finder.find(weights, threshold)
         if candidates or self.finder.is_exact:
             return candidates
         return self.finder.find(weights, threshold, exact=True)
 
-    def advance(self, candidates: Iterable[Candidate], room: int) -> Iterator[tuple[float, bool]]:
-        ensemble = self.ensemble
+    def advance(self, candidates: list[Candidate], room: int) -> Iterator[tuple[float, bool]]:
+        """Try the candidates in turn, since a rank limit or an earlier step can spoil one."""
+        ensemble, damping = self.ensemble, self.schedule.damping
         for _, block, direction in candidates:
-            step = line_search(self.loss, block, direction, ensemble.costs[block], self.damping)
+            step = Line(self.loss, block, direction).search(ensemble.costs[block], damping)
             if step is not None and ensemble.add(block, direction, step):
                 yield self.loss.state.value + ensemble.penalty, step.endless
                 if not (room := room - 1):
                     return
 
     def end_round(self) -> tuple[float, bool]:
-        self.ensemble.end_round()
-        penalty = self.ensemble.penalty
-        return self.loss.state.value + penalty, self.loss.smallest_margin() > penalty
+        """Correct the weights, in the corrective form."""
+        if isinstance(self.ensemble, Corrective):
+            self.ensemble.correct()
+        state, penalty = self.loss.state, self.ensemble.penalty
+        return state.value + penalty, state.smallest_margin > penalty
 
-    def finish(self) -> tuple[list[Array], float | None]:
-        gap = duality_gap(self.ensemble, self.finder) if self.corrective else None
-        return self.ensemble.factors(), gap
+    def finish(self) -> tuple[Factors, float | None]:
+        """Return the factors, and the corrective form's gap."""
+        return self.ensemble.factors(), self.duality_gap() if self.corrective else None
 
-
-class _GreedyBooster(_LocalBooster):
-    def __init__(self, ensemble: Ensemble, schedule: Schedule, rng: np.random.Generator) -> None:
-        super().__init__(ensemble, schedule, rng)
-        self.strongest = StrongestFinder(self.loss, ensemble.costs, rng)
-
-    def find(self, threshold: float) -> list[Candidate]:
-        self._weaker = self.strongest.ranked(threshold)
-        return list(islice(self._weaker, 1))
-
-    def advance(self, candidates: Iterable[Candidate], room: int) -> Iterator[tuple[float, bool]]:
-        # A rank limit can undo the strongest step. Only then is the next block solved for.
-        for candidate in chain(candidates, self._weaker):
-            for step in super().advance([candidate], 1):
-                self.strongest.forget(0 if self.corrective else candidate.block)
-                yield step
-                return
+    def duality_gap(self) -> float:
+        """Bound the suboptimality, for costs raised until the triplet weights are feasible."""
+        violated = self.finder.find(self.loss.pair_weights(), 1, exact=True)
+        scale = violated[0].violation if violated else 1.0
+        return scale * self.ensemble.penalty - self.loss.mean_margin()
 
 
-def boost(
-    ensemble: Ensemble,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    on_update: Callable[[], None] = lambda: None,
-) -> BoostResult:
-    """Grow `ensemble` until no direction lowers F or the schedule runs out."""
-    booster = (_GreedyBooster if schedule.greedy else _LocalBooster)(ensemble, schedule, rng)
-    return run_rounds(booster, schedule, on_update)
-
-
-def run_rounds(booster: Booster, schedule: Schedule, on_update: Callable[[], None]) -> BoostResult:
-    """Do `boost` with any booster."""
+def boost(booster: Booster, on_update: Tick = int) -> BoostResult:
+    """Grow the metric until no direction lowers F or the schedule runs out."""
     history: list[float] = []
-    unbounded = False
+    schedule, unbounded = booster.schedule, False
 
     def result(stop: Stop) -> BoostResult:
         factors, gap = booster.finish()
@@ -173,10 +138,3 @@ def run_rounds(booster: Booster, schedule: Schedule, on_update: Callable[[], Non
         if schedule.max_rounds and done and history[done - 1] - history[-1] < schedule.tol / 10:
             return result(Stop.CONVERGED)
     return result(Stop.MAX_ITER)
-
-
-def duality_gap(ensemble: Ensemble, finder: DirectionFinder) -> float:
-    """Bound the suboptimality for costs raised just enough to make the triplet weights feasible."""
-    violated = finder.find(ensemble.loss.pair_weights(), 1, exact=True)
-    scale = violated[0].violation if violated else 1.0
-    return scale * ensemble.penalty - ensemble.loss.mean_margin()
