@@ -8,9 +8,10 @@ from sklearn.preprocessing import normalize
 
 import mtml
 from mtml import MultitaskAdapter
+from mtml.compute.rows import join_units
 from mtml.exceptions import MissingTasksError, NoGainWarning, UnknownTaskError
 from mtml.learners.adapter import training
-from mtml.learners.adapter.held_out import Trial, folds, linked, ndcg
+from mtml.learners.adapter.held_out import Trial, folds, ndcg
 
 
 def make_pairs(n_tasks=3, size=60, width=24, seed=10, alike=False):
@@ -121,7 +122,7 @@ def test_repeated_documents_cannot_fake_a_gain():
 def test_folds_never_split_a_document_or_a_group(seed):
     rng = np.random.default_rng(seed)
     documents, groups = rng.integers(400, size=(2, 120))
-    marks = folds(linked([documents, groups]), rng.integers(3, size=120), rng)
+    marks = folds(join_units(documents, groups), rng.integers(3, size=120), rng)
     assert (np.sum(marks, axis=0) == 1).all()
     for held in marks:
         assert not any(set(key[held]) & set(key[~held]) for key in (documents, groups))

@@ -28,11 +28,7 @@ def has_tasks(encoder: TableEncoder, X: Table, column: str | int | None) -> bool
 
 def without_tasks(X: Table, column: str | int | None, tasks: Any) -> tuple[Table, Any]:
     """Return a table without its task column, and the tasks: from there, or as given."""
-    if column is None:
-        return X, tasks
-    if tasks is not None:
-        raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
-    return split_task_column(as_pandas(X), column)
+    return split_task_column(X if column is None else as_pandas(X), column, tasks)
 
 
 def kept_table(X: Table, column: str | int | None, rows: TableRows) -> tuple[pd.DataFrame, Any]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 
+from mtml.compute.shards import identity
 from mtml.compute.threads import one_thread, thread_budget, thread_count, thread_map
 
 Result = TypeVar("Result")
@@ -43,15 +44,11 @@ def run_jobs(
         return
     backend = get_active_backend()[0]
     if client := getattr(backend, "client", None):
-        shared = client.submit(partial(_identity, shared), pure=False)
+        shared = client.submit(partial(identity, shared), pure=False)
     streams = backend.supports_return_generator
     yield from Parallel(n_jobs, return_as="generator" if streams else "list")(
         delayed(_run)(function, shared, job) for job in jobs
     )
-
-
-def _identity(value: Result) -> Result:
-    return value
 
 
 def run_here(function: Callable[..., Result], shared: Any, job: tuple[Any, ...]) -> Result:

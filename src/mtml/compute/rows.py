@@ -2,8 +2,24 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from mtml.compute.arrays import Array, Matrix, blocks, thinned
+from mtml.compute.arrays import Array, Matrix, blocks, ranks_of, thinned
+
+
+def stacked(*parts: Matrix) -> Matrix:
+    """Return rows one part after another, stored as the first are."""
+    if sparse.issparse(parts[0]):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], "csr")
+    dense = [part.toarray() if sparse.issparse(part) else part for part in parts]
+    return np.concatenate(dense, dtype=parts[0].dtype)
+
+
+def joined(*parts: Array) -> Array:
+    """Return vectors one part after another, without turning numbers into text."""
+    filled = [part for part in parts if len(part)] or [parts[0]]
+    mixed = len({part.dtype.kind for part in filled}) > 1
+    return np.concatenate(filled, dtype=object if mixed else None)
 
 
 def squared_norms(X: Matrix) -> Array:
@@ -37,6 +53,14 @@ def fingerprints(X: Matrix) -> Array:
         terms = (_bits(X.data).reshape(-1, words) * keys[X.indices]).sum(axis=1)
         return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[X.indptr])
     return np.concatenate([_bits(X[rows]) @ keys.ravel() for rows in blocks(*X.shape)])
+
+
+def join_units(first: Array, second: Array) -> Array:
+    """Return the finest units that keep whole the units of both codes."""
+    offset = first.max() + 1
+    size = offset + second.max() + 1
+    links = sparse.coo_matrix((np.ones(len(first)), (first, offset + second)), (size, size))
+    return ranks_of(connected_components(links, directed=False)[1][first])
 
 
 def ordered_by(first: Array, *others: Array) -> Array:

@@ -1,5 +1,6 @@
 """State that stays on Dask workers, and the small results that come back from it."""
 
+import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,6 @@ from mtml.exceptions import held_warnings, warn
 
 Value = TypeVar("Value")
 Result = TypeVar("Result")
-Warnings = tuple[tuple[str, type[Warning]], ...]
 
 _FAN_IN = 8
 
@@ -36,7 +36,7 @@ class Shards(Generic[Value]):
     @classmethod
     def persist(cls, delayed: Iterable[Any]) -> "Shards[Any]":
         """Start to compute one `dask.delayed` for each shard, and keep the results."""
-        return cls(_dask().persist(*(lazily(_Held, part) for part in delayed)))
+        return cls(load_dask().persist(*(lazily(_Held, part) for part in delayed)))
 
     @classmethod
     def each(cls, values: Iterable[Result]) -> "Shards[Result]":
@@ -52,11 +52,11 @@ class Shards(Generic[Value]):
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> "Shards[Result]":
         """Start the calls, and leave their results on the workers. It does not wait."""
-        return Shards(_dask().persist(*self._calls(function, arguments)), self._issued)
+        return Shards(load_dask().persist(*self._calls(function, arguments)), self._issued)
 
     def gather(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
         """Return each shard's result, in order."""
-        return [self._open(held) for held in _dask().compute(*self._calls(function, arguments))]
+        return list(map(self._open, load_dask().compute(*self._calls(function, arguments))))
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Return the sum of the results, added on the workers in a fixed order.
@@ -67,8 +67,7 @@ class Shards(Generic[Value]):
         while len(parts) > 1:
             starts = range(0, len(parts), _FAN_IN)
             parts = [lazily(partial(_call, _add, ()), *parts[i : i + _FAN_IN]) for i in starts]
-        total: Result = self._open(parts[0].compute())
-        return total
+        return self._open(parts[0].compute())
 
     def require_workers(self) -> None:
         """Refuse if the client that holds the values has been closed."""
@@ -89,7 +88,7 @@ class Shards(Generic[Value]):
         common = [(i, given) for i, given in enumerate(arguments, 1) if i not in sharded]
         call = constant(partial(_call, function, tuple(common)))
         rows = zip(self.parts, *(other.parts for other in sharded.values()), strict=True)
-        return [lazily(_apply, call, *parts) for parts in rows]
+        return [lazily(operator.call, call, *parts) for parts in rows]
 
     def _open(self, held: "_Held") -> Any:
         for warning in held.warnings:
@@ -99,38 +98,36 @@ class Shards(Generic[Value]):
         return held.value
 
 
+def load_dask(part: str = "dask") -> Any:
+    """Return Dask, or one of its modules. It is optional, and slow to import."""
+    return require(part, "A Dask collection")
+
+
 def lazily(function: Callable[..., Any], *arguments: Any) -> Any:
     """Return a call as a `dask.delayed`, without the cost of hashing its arguments.
 
     Do not nest a `dask.delayed` in a list or dict: Dask then lets go of the futures behind it.
     """
-    return _dask().delayed(function, pure=False, traverse=False)(*arguments)
+    return load_dask().delayed(function, pure=False, traverse=False)(*arguments)
 
 
 def constant(value: Any) -> Any:
     """Return a value as a `dask.delayed`: one copy in the graph, which Dask does not look into."""
-    return lazily(partial(_identity, value))
+    return lazily(partial(identity, value))
+
+
+def identity(value: Value) -> Value:
+    """Return the value. Bound to one with `partial`, this hides it from Dask."""
+    return value
 
 
 @dataclass(frozen=True, eq=False)
 class _Held:
     value: Any
-    warnings: Warnings = ()
+    warnings: tuple[tuple[str, type[Warning]], ...] = ()
 
     def __sizeof__(self) -> int:  # Dask spills by this, and cannot see inside our records
         return _size(self.value, set())
-
-
-def _dask() -> Any:
-    return require("dask", "A Dask collection")
-
-
-def _identity(value: Value) -> Value:
-    return value
-
-
-def _apply(call: Callable[..., _Held], *parts: _Held) -> _Held:
-    return call(*parts)
 
 
 def _call(
@@ -165,4 +162,4 @@ def _size(value: Any, seen: set[int]) -> int:
         value = list(value.values())
     if isinstance(value, list | tuple):
         return sum(_size(item, seen) for item in value)
-    return int(require("dask.sizeof", "A Dask collection").sizeof(value))
+    return int(load_dask("dask.sizeof").sizeof(value))

@@ -7,12 +7,13 @@ from inspect import cleandoc, signature
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
 
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned
-from mtml.core.inputs import column_names, split_task_column, with_readable_names
+from mtml.core.inputs import column_names, split_task_column
 from mtml.core.options import MOST, RULES, refuse_endless
 from mtml.core.state import Stored, require_fitted
 from mtml.core.tasks import SHARED, codes_in, look_up, require_task
@@ -38,6 +39,18 @@ def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:
 def last_step(model: Any) -> Any:
     """Return a Pipeline's last step, or any other model itself."""
     return model[-1] if isinstance(model, Pipeline) else model
+
+
+def first_steps(model: Any) -> list[Any]:
+    """Return the steps of a Pipeline before its last. Any other model has none."""
+    return [step for _, step in model.steps[:-1]] if isinstance(model, Pipeline) else []
+
+
+def with_last_step(model: Any, step: Any) -> Any:
+    """Return a Pipeline with another last step, or that step in place of any other model."""
+    if not isinstance(model, Pipeline):
+        return step
+    return Pipeline([*model.steps[:-1], (model.steps[-1][0], step)])
 
 
 TASK_OPTIONS = """
@@ -90,20 +103,14 @@ class TaskEstimator(Stored):
         try:
             yield
         except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
+            self.__dict__ = before
             raise
 
     def _split_tasks(self, X: Table, tasks: Any, *, reset: bool) -> tuple[Table, Any]:
         """Record or check X's columns, then take the task column out if there is one."""
         self._refuse_partitions(X)
         self._record_columns(X, reset=reset)
-        column = self._option("task_column")
-        if column is None:
-            return X, tasks
-        if tasks is not None:
-            raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
-        return split_task_column(X, column)
+        return split_task_column(X, self._option("task_column"), tasks)
 
     def _refuse_partitions(self, X: Table) -> None:
         if is_partitioned(X):
@@ -124,7 +131,9 @@ class TaskEstimator(Stored):
                 return
             self._check_column_order(names)
         if len(shape) == 2:  # other shapes get a clearer error later
-            validate_data(self, with_readable_names(X), reset=reset, skip_check_array=True)
+            # Older releases of scikit-learn miss the names of a polars 2 frame.
+            table = X if names is None else pd.DataFrame(np.empty((0, len(names))), columns=names)
+            validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _check_column_order(self, names: list[Any] | None) -> None:
         fitted = list(self._columns or [])
@@ -195,13 +204,9 @@ def forget_name(
     for key, value in list(vars(model).items()):
         if key in options and isinstance(value, Mapping) and name in value:
             setattr(model, key, {other: it for other, it in value.items() if other != name})
-        elif isinstance(value, TaskEstimator):
-            setattr(model, key, value := copy(value))
-            forget_name(value, name, options)
-        elif isinstance(value, Pipeline):
-            *head, (step, learner) = value.steps
-            setattr(model, key, Pipeline([*head, (step, learner := copy(learner))]))
-            forget_name(learner, name, options)
+        elif isinstance(value, TaskEstimator | Pipeline):
+            forget_name(inner := copy(last_step(value)), name, options)
+            setattr(model, key, with_last_step(value, inner))
 
 
 def with_columns_renamed(model: Any, names: Mapping[str, str]) -> Any:
@@ -212,7 +217,6 @@ def with_columns_renamed(model: Any, names: Mapping[str, str]) -> Any:
     if getattr(model, "_columns", None) is not None:
         model._columns = [names.get(name, name) for name in model._columns]
     if hasattr(model, "feature_names_in_"):
-        model.feature_names_in_ = np.array(
-            [names.get(n, n) for n in model.feature_names_in_], object
-        )
+        renamed = [names.get(name, name) for name in model.feature_names_in_]
+        model.feature_names_in_ = np.array(renamed, object)
     return model

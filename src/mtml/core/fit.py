@@ -41,29 +41,15 @@ def condense(fits: list[tuple[Diagnostic, ...]], noun: str) -> tuple[Diagnostic,
 @stored("Fit", "tasks form attributes memory mean")
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """All that a learner knows. It never changes: an update makes a new one.
+    """All that a learner knows. It never changes: an update makes a new one."""
 
-    Attributes
-    ----------
-    tasks : ndarray
-        The name of each of the form's tasks.
-    form : MetricForm
-    attributes : dict
-        The learner's own public attributes, such as `n_iter_`.
-    memory : stored record or None
-        What the learner needs to go on: for a warm start, a new task or a refit.
-    mean : ndarray
-        What `transform` subtracts. Only the fit that a user holds has one.
-    diagnostics : tuple of Diagnostic
-        For the outermost call to report.
-    """
-
-    tasks: Array
+    tasks: Array  # the name of each of the form's tasks
     form: MetricForm
-    attributes: dict[str, Any] = field(default_factory=dict)
-    memory: Any = None
+    attributes: dict[str, Any] = field(default_factory=dict)  # public ones, such as `n_iter_`
+    memory: Any = None  # a stored record that serves a warm start, a new task or a refit
+    # What `transform` subtracts. Only the fit that a user holds has one.
     mean: Array = field(default_factory=lambda: np.zeros(0))
-    diagnostics: tuple[Diagnostic, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()  # for the outermost call to report
 
     def for_tasks(self, names: Array) -> Self:
         """Return the fit for these tasks. Those that it lacks get the shared metric."""

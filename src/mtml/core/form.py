@@ -29,10 +29,10 @@ class TaskMetric(NamedTuple):
 
     def scaled(self, factor: float) -> "TaskMetric":
         """Return factor·M."""
-        diagonal = None if self.diagonal is None or not factor else factor * self.diagonal
-        return type(self)(
-            factor * self.weights, np.sqrt(factor) * self.own[: None if factor else 0], diagonal
-        )
+        if not factor:
+            return type(self)(0.0 * self.weights, self.own[:0])
+        diagonal = None if self.diagonal is None else factor * self.diagonal
+        return type(self)(factor * self.weights, np.sqrt(factor) * self.own, diagonal)
 
     @staticmethod
     def total(parts: Sequence["TaskMetric"]) -> "TaskMetric":
@@ -59,23 +59,12 @@ class WideMetric(TaskMetric):
 @stored("MetricForm", "bases tasks shared width")
 @dataclass(frozen=True, eq=False)
 class MetricForm:
-    """The metrics of all tasks, in the user's units.
+    """The metrics of all tasks, in the user's units."""
 
-    Attributes
-    ----------
-    bases : tuple of ndarray of shape (rank, features)
-        Factors that tasks share, stored once.
-    tasks : tuple of TaskMetric
-    shared : TaskMetric
-        What a task with no data of its own gets.
-    width : int
-        The number of columns that every task's rows are mapped to.
-    """
-
-    bases: tuple[Array, ...]
+    bases: tuple[Array, ...]  # factors that tasks share, stored once; each (rank, features)
     tasks: tuple[TaskMetric, ...]
-    shared: TaskMetric
-    width: int
+    shared: TaskMetric  # what a task with no data of its own gets
+    width: int  # the number of columns that every task's rows are mapped to
     _cache: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -114,6 +103,13 @@ class MetricForm:
         tasks = [TaskMetric(np.ones(1), factor) for factor in own]
         return cls.assemble(tasks, [shared], TaskMetric(np.ones(1), shared[:0]), width)
 
+    @classmethod
+    def from_diagonals(cls, diagonals: Array) -> Self:
+        """Build diagonal metrics from a row for each task, and a last one for the shared metric."""
+        nothing = np.zeros((0, diagonals.shape[1]))
+        *tasks, shared = (TaskMetric(np.ones(0), nothing, row) for row in diagonals)
+        return cls.assemble(tasks, shared=shared)
+
     @property
     def n_features(self) -> int:
         """The number of feature columns."""
@@ -142,25 +138,21 @@ class MetricForm:
         in_use = (basis for w, basis in zip(weights, self.bases, strict=True) if w > 0)
         return not any(part is not None and part.any() for part in (own, diagonal, *in_use))
 
-    def is_wide(self, task: int) -> bool:
-        """Say whether `components` and `transform` leave out part of a task's metric."""
-        return isinstance(self[task], WideMetric)
-
     @cached_property
     def wide_tasks(self) -> list[int]:
-        """The tasks for which `is_wide` holds."""
-        return [task for task in range(len(self.tasks)) if self.is_wide(task)]
+        """The tasks of whose metrics `components` and `transform` leave out a part."""
+        return [task for task, metric in enumerate(self.tasks) if isinstance(metric, WideMetric)]
 
     def full_components(self, task: int) -> Array:
         """Return the L that gives a task's distances, however wide. Callers must not change it."""
-        return self[task].own if self.is_wide(task) else self.components(task)
+        return self[task].own if task in self.wide_tasks else self.components(task)
 
     def components(self, task: int) -> Array:
         """Return a task's L, of shape (width, features). Callers must not change it."""
         components = self._cache.get(task)
         if components is None:
             factor, diagonal = self.factor(task), self[task].diagonal
-            if self.is_wide(task):
+            if task in self.wide_tasks:
                 factor = factor[: self.width]
             if diagonal is not None:
                 require_memory(
@@ -191,13 +183,22 @@ class MetricForm:
                 scales = self._scales(task).astype(X.dtype)
                 for block in blocks(len(rows), X.shape[1]):
                     result[rows[block]] = (X[rows[block]] - centre) * scales
-                continue
-            projection = _projection(self.components(task), X)
-            if sparse.issparse(X):
+            elif sparse.issparse(X):
+                projection = _projection(self.components(task), X)
                 result[rows] = X[rows] @ projection - centre @ projection
-                continue
-            _project(X, rows, centre, projection, result)
+            else:
+                _project(X, rows, centre, _projection(self.components(task), X), result)
         return result
+
+    def transform_task(self, X: Matrix, mean: Array, task: int) -> Matrix:
+        """Return (X − mean) Lᵀ with one task's `full_components`."""
+        if isinstance(X, np.ndarray) and X.size <= _BLOCK_ENTRIES:  # one block needs no gathering
+            centred = np.subtract(X, mean, dtype=X.dtype, order="C")
+            if self._is_diagonal:
+                return centred * self._scales(task).astype(X.dtype, copy=False)
+            return centred @ _projection(self.full_components(task), X)
+        form = replace(self, width=len(self[task].own)) if task in self.wide_tasks else self
+        return form.transform(X, mean, np.full(X.shape[0], task))
 
     def embed(self, X: Array, task: int) -> Array:
         """Map dense rows by a task's metric, in whatever width needs no factorisation."""
@@ -231,23 +232,6 @@ class MetricForm:
         )
         return self.assemble(tasks, [cut(basis) for basis in self.bases], shared)
 
-    @classmethod
-    def from_diagonals(cls, diagonals: Array) -> Self:
-        """Build diagonal metrics from a row for each task, and a last one for the shared metric."""
-        nothing = np.zeros((0, diagonals.shape[1]))
-        *tasks, shared = (TaskMetric(np.ones(0), nothing, row) for row in diagonals)
-        return cls.assemble(tasks, shared=shared)
-
-    def transform_task(self, X: Matrix, mean: Array, task: int) -> Matrix:
-        """Return (X − mean) Lᵀ with one task's `full_components`."""
-        if isinstance(X, np.ndarray) and X.size <= _BLOCK_ENTRIES:  # one block needs no gathering
-            centred = np.subtract(X, mean, dtype=X.dtype, order="C")
-            if self._is_diagonal:
-                return centred * self._scales(task).astype(X.dtype, copy=False)
-            return centred @ _projection(self.full_components(task), X)
-        form = replace(self, width=len(self[task].own)) if self.is_wide(task) else self
-        return form.transform(X, mean, np.full(X.shape[0], task))
-
     @cached_property
     def _is_diagonal(self) -> bool:
         return (
@@ -257,9 +241,7 @@ class MetricForm:
         )
 
     def _scales(self, task: int) -> Array:
-        diagonal = self[task].diagonal
-        assert diagonal is not None
-        return np.sqrt(diagonal)
+        return np.sqrt(np.asarray(self[task].diagonal))
 
 
 def _projection(components: Array, X: Matrix) -> Array:

@@ -1,12 +1,13 @@
 """Read a user's table: take out the task column and check the features."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from numbers import Integral
 from threading import RLock
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -22,7 +23,7 @@ def column_names(X: Table) -> list[Any] | None:
     """Return a data frame's column names, or None for any other input."""
     if type(X) is np.ndarray:
         return None
-    if nw.dependencies.is_pandas_dataframe(X):
+    if isinstance(X, pd.DataFrame):
         return list(X.columns.tolist())
     if nw.dependencies.is_pyarrow_table(X):  # its `columns` are its data
         return [name for name in X.column_names if not name.startswith("__index_level_")]
@@ -45,8 +46,6 @@ def as_frame(X: Table) -> Table:
         return X.to_pandas(date_as_object=False, integer_object_nulls=True, split_blocks=True)
     if not isinstance(X, Mapping | list | tuple) or column_names(X) is None:
         return X
-    import pandas as pd  # slow to import
-
     if isinstance(X, Mapping) and all(np.ndim(cells) for cells in X.values()):
         return pd.DataFrame(dict(X))
     return pd.DataFrame([X] if isinstance(X, Mapping) else list(X))
@@ -61,7 +60,7 @@ def check_order(X: Table, **vectors: Any) -> None:
 
     Matching by index is no safer than by position: a Series may have been made from bare values.
     """
-    if not nw.dependencies.is_pandas_dataframe(X):
+    if not isinstance(X, pd.DataFrame):
         return
     for name, values in vectors.items():
         if not nw.dependencies.is_pandas_like_series(values) or values.index.equals(X.index):
@@ -71,18 +70,6 @@ def check_order(X: Table, **vectors: Any) -> None:
                 f"{name} has the index of X in another order, so their rows may not match. Pass "
                 f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() by position."
             )
-
-
-def with_readable_names(X: Table) -> Table:
-    """Return a table with X's columns whose names every supported scikit-learn can read.
-
-    Its older releases miss those of a polars 2 frame, and would then check no name at all.
-    """
-    if (names := column_names(X)) is None or nw.dependencies.is_pandas_dataframe(X):
-        return X
-    import pandas as pd  # slow to import
-
-    return pd.DataFrame(np.empty((0, len(names))), columns=names)
 
 
 def count_rows(X: Table) -> int:
@@ -96,9 +83,8 @@ def count_rows(X: Table) -> int:
 def take_rows(X: Table, rows: Array) -> Table:
     """Return some rows of any table, as the same kind of table."""
     if column_names(X) is not None:
-        return nw.from_native(as_frame(X) if isinstance(X, Mapping | list) else X, eager_only=True)[
-            rows
-        ].to_native()
+        frame = as_frame(X) if isinstance(X, Mapping | list) else X
+        return nw.from_native(frame, eager_only=True)[rows].to_native()
     return (sparse.csr_array(X) if sparse.issparse(X) else _as_array(X))[rows]
 
 
@@ -106,8 +92,12 @@ def _as_array(X: Table) -> Array:
     return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
 
 
-def split_task_column(X: Table, column: str | int) -> tuple[Table, Any]:
-    """Return `X` without its task column, and that column. An integer is a position."""
+def split_task_column(X: Table, column: str | int | None, tasks: Any = None) -> tuple[Table, Any]:
+    """Return `X` without any task column, and the tasks: from there, or as given."""
+    if column is None:
+        return X, tasks
+    if tasks is not None:
+        raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
     X = as_frame(X)
     names = column_names(X)
     if names is None and not sparse.issparse(X):
@@ -117,7 +107,7 @@ def split_task_column(X: Table, column: str | int) -> tuple[Table, Any]:
     position = task_position(column, names, X.shape[1])
     if names is not None:
         others = [index for index in range(len(names)) if index != position]
-        if nw.dependencies.is_pandas_dataframe(X) and len(set(names)) == len(names):
+        if isinstance(X, pd.DataFrame) and len(set(names)) == len(names):
             return X.take(others, axis=1), X[names[position]]
         frame = nw.from_native(X, eager_only=True)
         return frame[:, others].to_native(), frame[:, position].to_native()
@@ -128,7 +118,7 @@ def split_task_column(X: Table, column: str | int) -> tuple[Table, Any]:
 
 
 def task_position(column: str | int, names: list[Any] | None, n_columns: int) -> int:
-    """Return where the task column stands."""
+    """Return where the task column stands. An integer is a position."""
     if isinstance(column, Integral):
         if not -n_columns <= int(column) < n_columns:
             raise ValueError(f"task_column={column} is out of range: X has {n_columns} columns.")
@@ -145,27 +135,28 @@ def task_position(column: str | int, names: list[Any] | None, n_columns: int) ->
 
 def read_features(X: Table, name: str = "X") -> Matrix:
     """Return finite float32 or float64 features, dense or CSR. `X` itself is never changed."""
-    features = X if _is_plain(X) else _as_matrix(X := as_frame(X), name)
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
+    features = X if is_plain else _as_matrix(X := as_frame(X), name)
     _refuse_unusable_values(features, name, X)
     return features
 
 
-def _is_plain(X: Table) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
-
-
 def _as_matrix(X: Table, name: str) -> Matrix:
-    names = column_names(X)
-    if nw.dependencies.is_pandas_dataframe(X) and X.size and X.columns.is_unique:
+    if isinstance(X, pd.DataFrame) and X.size and X.columns.is_unique:
         kinds = set(X.dtypes.tolist())
         if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
             return X.to_numpy(np.float32 if np.result_type(*kinds) == np.float32 else np.float64)
-    if names is not None and (dates := _columns_where(X, lambda kind: kind.is_temporal())):
+    schema = {} if column_names(X) is None else nw.from_native(X, eager_only=True).schema
+    if dates := [column for column, kind in schema.items() if kind.is_temporal()]:
         raise _not_numbers(name, dates)  # polars would turn them into day counts
     try:
-        features = _convert(X, name)
+        # scikit-learn swaps the process's warning filters here; two threads can leave them so.
+        with _converting:
+            features = check_array(
+                X, "csr", dtype=list(_FLOATS), ensure_all_finite=False, input_name=name
+            )
     except (TypeError, ValueError) as error:
-        if names is not None and (text := _columns_where(X, _is_text)):
+        if text := [c for c, it in schema.items() if not it.is_numeric() and it != nw.Boolean]:
             raise _not_numbers(name, text) from error
         raise
     if sparse.issparse(features):
@@ -174,26 +165,6 @@ def _as_matrix(X: Table, name: str) -> Matrix:
             features = features.copy()
             features.sum_duplicates()
     return features
-
-
-def _convert(X: Table, name: str) -> Matrix:
-    # scikit-learn swaps the process's warning filters here, which two threads can leave swapped.
-    with _converting:
-        return check_array(
-            X,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=False,
-            input_name=name,
-        )
-
-
-def _columns_where(X: Table, test: Callable[[Any], bool]) -> list[Any]:
-    return [name for name, kind in nw.from_native(X, eager_only=True).schema.items() if test(kind)]
-
-
-def _is_text(kind: Any) -> bool:
-    return not (kind.is_numeric() or kind == nw.Boolean)
 
 
 def _not_numbers(name: str, columns: list[Any]) -> ValueError:
@@ -209,11 +180,8 @@ def _refuse_unusable_values(X: Matrix, name: str, given: Table) -> None:
         flat = values.ravel(order="K")
         if float(np.vdot(flat, flat)) <= LARGEST_VALUE**2:  # unlike `@`, it warns of no overflow
             return
-    # NaN fails both comparisons, and neither reduction makes a temporary array.
-    if (
-        float(values.min(initial=0)) >= -LARGEST_VALUE
-        and float(values.max(initial=0)) <= LARGEST_VALUE
-    ):
+    # NaN fails the comparison, and neither reduction makes a temporary array.
+    if max(-float(values.min(initial=0)), float(values.max(initial=0))) <= LARGEST_VALUE:
         return
     bad = ~(np.abs(values) <= np.float64(LARGEST_VALUE))
     first = int(bad.argmax())

@@ -8,33 +8,33 @@ from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from mtml.compute import partitions
 from mtml.compute.arrays import Array, Table, rows_by_code, spans
-from mtml.compute.extras import require
-from mtml.compute.partitions import MARK, is_partitioned, require_fixed_order, with_columns
-from mtml.compute.shards import Shards, constant, lazily
-from mtml.core.inputs import split_task_column, task_position
-from mtml.core.tasks import as_vector, encode, is_missing, read_tasks
+from mtml.compute.rows import joined
+from mtml.compute.shards import Shards, constant, lazily, load_dask
+from mtml.core.inputs import split_task_column
+from mtml.core.tasks import as_vector, encode, read_tasks
 
-_SHARD_SIZE = "64MB"
+_SHARD_BYTES = 64_000_000
 _FEWEST_SHARDS = 8
 
 
 class Shard(NamedTuple):
     """All the rows of some tasks, in the order of the input.
 
-    Attributes
-    ----------
-    X : pandas DataFrame or ndarray
-        Without the task column. Its values are not checked.
-    vectors : dict of ndarray
-        "position" is each row's place in the whole input, and "task" its index into all the
-        tasks' names. "y" and the extras are there if they were given.
+    Of the vectors, "position" is each row's place in the whole input, and "task" its index into
+    all the tasks' names. "y" and the extras are there if they were given.
     """
 
-    X: Table
+    X: Table  # a pandas frame or an array, without the task column; its values are not checked
     vectors: dict[str, Array]
+
+    def take(self, rows: Array) -> "Shard":
+        """Return some rows."""
+        return Shard(self.X.take(rows, axis=0), {k: v[rows] for k, v in self.vectors.items()})
 
 
 class Sharded(NamedTuple):
@@ -60,32 +60,26 @@ def by_task(
     most the Dask setting "mtml.shard-size", or by default 64 MB and an eighth of X. A larger task
     is never split: it is a shard of its own, which must fit in one worker's memory.
     """
-    dask = require("dask", "A Dask collection")
-    width = _width(X)
-    if task_column is not None:
-        if tasks is not None:
-            raise ValueError(f"Got both tasks= and task_column={task_column!r}; give only one.")
-        task_position(task_column, list(X.columns) if hasattr(X, "columns") else None, width)
+    dask = load_dask()
+    split_task_column(empty_like(X), task_column, tasks)  # refuses bad ones before any work
     if isinstance(tasks, str):
         read_tasks(tasks, 0)  # refuses it
     given = {"y": y, "tasks": tasks, **(extras or {})}
-    parts, n_bytes = _aligned(X, {k: v for k, v in given.items() if v is not None})
+    parts, n_bytes = _aligned(X, task_column, {k: v for k, v in given.items() if v is not None})
 
-    surveys = dask.compute(*(lazily(_survey, *part, task_column) for part in parts))
-    found = _joined(*(names for names, _ in surveys))
+    surveys = dask.compute(*(lazily(_survey, part) for part in parts))
+    found = joined(*(names for names, _ in surveys))
     names, codes = encode(found, "tasks", len(found))
     sizes = np.bincount(codes, np.concatenate([counts for _, counts in surveys])).astype(np.intp)
     limit = dask.config.get("mtml.shard-size", None)
-    limit = dask.utils.parse_bytes(
-        limit or min(dask.utils.parse_bytes(_SHARD_SIZE), n_bytes / _FEWEST_SHARDS)
-    )
+    limit = dask.utils.parse_bytes(limit or min(_SHARD_BYTES, n_bytes / _FEWEST_SHARDS))
     bounds = _packed(sizes * (n_bytes / sizes.sum()), limit)
 
     pieces: list[list[Any]] = [[] for _ in bounds[1:]]
     cuts = np.cumsum([len(counts) for _, counts in surveys])[:-1]
     for part, own in zip(parts, np.split(codes, cuts), strict=True):
         homes = np.searchsorted(bounds, own, side="right") - 1
-        split = lazily(partial(_split, own, homes, task_column), *part)
+        split = lazily(partial(_split, own, homes), part)
         with dask.annotate(priority=1):
             for home in np.unique(homes).tolist():
                 pieces[home].append(lazily(getitem, split, home))
@@ -110,47 +104,33 @@ def rows_as_given(shard: Shard) -> Iterator[None]:
 
 def empty_like(X: Any) -> Table:
     """Return a table in memory with a Dask collection's columns, and no rows."""
-    width = _width(X)
-    return X._meta if hasattr(X, "columns") else np.empty((0, width), X.dtype)
-
-
-def _width(X: Any) -> int:
     if X.ndim != 2:
         raise ValueError(f"X must have rows and columns, but it has {X.ndim} dimension(s).")
     if np.isnan(X.shape[1]):
         raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes().")
-    return int(X.shape[1])
+    return X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]), X.dtype)
 
 
 def _partitions(collection: Any) -> list[Any]:
+    if hasattr(collection, "rechunk") and collection.ndim == 2:
+        collection = collection.rechunk({1: -1}, method="tasks")
     grid = collection.to_delayed()
-    if isinstance(grid, list) or grid.ndim == 1:
-        return list(grid)
-    return [row[0] if len(row) == 1 else lazily(_side_by_side, *row) for row in grid]
+    return grid if isinstance(grid, list) else list(grid.flat)
 
 
-def _side_by_side(*blocks: Array) -> Array:
-    return np.hstack(blocks)
-
-
-def _aligned(X: Any, vectors: dict[str, Any]) -> tuple[list[tuple[Any, Any]], int]:
-    """Return X's partitions that have rows, each with those rows of the vectors; and X's size."""
-    dask = require("dask", "A Dask collection")
-    riding = {
-        name: v
-        for name, v in vectors.items()
-        if hasattr(X, "map_partitions") and hasattr(v, "map_partitions")
-    }
+def _aligned(X: Any, column: str | int | None, vectors: dict[str, Any]) -> tuple[list[Any], int]:
+    """Return each of X's partitions that has rows, as a delayed `Shard`; and X's size."""
+    dask = load_dask()
+    in_frame = hasattr(X, "map_partitions")
+    riding = {k: v for k, v in vectors.items() if in_frame and hasattr(v, "map_partitions")}
     vectors = {name: vector for name, vector in vectors.items() if name not in riding}
     for name, vector in vectors.items():
-        require_fixed_order(X, vector, name)
-    X = with_columns(X, riding) if riding else X
-    lazy = {"X": X} | {name: vector for name, vector in vectors.items() if is_partitioned(vector)}
+        partitions.require_fixed_order(X, vector, name)
+    X = partitions.with_columns(X, riding) if riding else X
+    lazy = {"X": X} | {k: v for k, v in vectors.items() if partitions.is_partitioned(v)}
     # Kept until they are regrouped, so that the input is read once.
     (parts,) = dask.persist({name: _partitions(collection) for name, collection in lazy.items()})
-    (measures,) = dask.compute(
-        {k: [lazily(_measure, p) for p in some] for k, some in parts.items()}
-    )
+    (measures,) = dask.compute({k: [lazily(_measure, p) for p in parts[k]] for k in parts})
     bounds = {name: np.cumsum([0, *(m[0] for m in some)]) for name, some in measures.items()}
     if not (n_rows := bounds["X"][-1]):
         raise ValueError("X has no rows.")
@@ -160,30 +140,20 @@ def _aligned(X: Any, vectors: dict[str, Any]) -> tuple[list[tuple[Any, Any]], in
         elif (length := bounds[name][-1]) != n_rows:
             raise ValueError(f"The lengths differ: X has {n_rows} rows but {name} has {length}.")
 
-    def pieces(name: str, rows: slice) -> list[Any]:
-        if name in riding:
-            return [
-                lazily(
-                    _riding, parts["X"][np.searchsorted(bounds["X"], rows.start, "right") - 1], name
-                )
-            ]
+    def cut(name: str, rows: slice) -> Any:
         if name not in lazy:
-            return [constant(vectors[name][rows])]
-        starts, stops = bounds[name][:-1], bounds[name][1:]
-        overlapping = np.flatnonzero(np.maximum(starts, rows.start) < np.minimum(stops, rows.stop))
-        return [
-            lazily(
-                _cut, parts[name][i], name, max(rows.start - starts[i], 0), rows.stop - starts[i]
-            )
-            for i in overlapping
-        ]
+            return constant(vectors[name][rows])
+        ends = bounds[name]
+        first, last = ends.searchsorted(rows.start, "right") - 1, ends.searchsorted(rows.stop)
+        within = slice(rows.start - ends[first], rows.stop - ends[first])
+        return lazily(partial(_cut, name, within), *parts[name][first:last])
 
-    aligned, names = [], [*vectors, *riding]
-    for part, rows in zip(parts["X"], spans(bounds["X"]), strict=True):
-        if rows.stop > rows.start:
-            joined = (lazily(_joined, *pieces(name, rows)) for name in names)
-            own = lazily(partial(_without_riders, riding=list(riding)), part) if riding else part
-            aligned.append((own, lazily(partial(_vectors, names, rows), *joined)))
+    read = partial(_read, column, list(riding), list(vectors))
+    aligned = [
+        lazily(read, rows.start, part, *(cut(name, rows) for name in vectors))
+        for part, rows in zip(parts["X"], spans(bounds["X"]), strict=True)
+        if rows.stop > rows.start
+    ]
     return aligned, sum(n_bytes for _, n_bytes in measures["X"])
 
 
@@ -196,46 +166,32 @@ def _measure(part: Any) -> tuple[int, int]:
     return len(part), int(np.sum(part.memory_usage(index=False, deep=True)))
 
 
-def _riding(part: Any, name: str) -> Array:
-    return as_vector(part[MARK + name], name, len(part))
+def _cut(name: str, rows: slice, *parts: Any) -> Array:
+    vectors = [as_vector(part, name, len(part)) for part in parts]
+    return (joined(*vectors) if len(vectors) > 1 else vectors[0])[rows]
 
 
-def _without_riders(part: Any, riding: list[str]) -> Any:
-    return part.drop(columns=[MARK + name for name in riding])
+def _read(
+    column: str | int | None, riding: list[str], names: list[str], start: int, X: Table, *cut: Array
+) -> Shard:
+    """Return a partition with its vectors: those that ride in it, and those that were cut to it."""
+    X, given = partitions.without_columns(X, riding) if riding else (X, {})
+    given |= zip(names, cut, strict=True)
+    X, tasks = split_task_column(X, column, given.get("tasks"))
+    given["tasks"] = np.zeros(len(X), int) if tasks is None else tasks
+    vectors = {name: as_vector(values, name, len(X)) for name, values in given.items()}
+    return Shard(X, vectors | {"position": np.arange(start, start + len(X))})
 
 
-def _cut(part: Any, name: str, start: int, stop: int) -> Array:
-    return as_vector(part, name, len(part))[start:stop]
-
-
-def _joined(*pieces: Array) -> Array:
-    mixed = len({piece.dtype.kind for piece in pieces}) > 1  # NumPy would make text of numbers
-    return np.concatenate(pieces, dtype=object if mixed else None)
-
-
-def _vectors(names: list[str], rows: slice, *values: Array) -> dict[str, Array]:
-    return dict(zip(names, values, strict=True), position=np.arange(rows.start, rows.stop))
-
-
-def _tasks(X: Table, vectors: dict[str, Array], column: str | int | None) -> tuple[Table, Array]:
-    if column is None:
-        return X, vectors.get("tasks", np.zeros(len(X), int))
-    X, tasks = split_task_column(X, column)
-    return X, as_vector(tasks, "tasks", len(X))
-
-
-def _survey(X: Table, vectors: dict[str, Array], column: str | int | None) -> tuple[Array, Array]:
+def _survey(part: Shard) -> tuple[Array, Array]:
     """Refuse missing values, and return a partition's tasks with their numbers of rows."""
-    tasks = _tasks(X, vectors, column)[1]
-    for name, values in (vectors | {"tasks": tasks}).items():
-        is_object = values.dtype == object
-        missing = np.fromiter(map(is_missing, values), bool) if is_object else values != values
-        if missing.any():
+    for name, values in part.vectors.items():
+        if (missing := pd.isna(values)).any():
             raise ValueError(
                 f"{name} has a missing value (None or NaN) in row "
-                f"{vectors['position'][missing.argmax()]}. Drop those rows or fill them in."
+                f"{part.vectors['position'][missing.argmax()]}. Drop those rows or fill them in."
             )
-    names, codes = encode(tasks, "tasks", len(tasks))
+    names, codes = encode(part.vectors["tasks"], "tasks", len(part.X))
     return names, np.bincount(codes)
 
 
@@ -247,24 +203,19 @@ def _packed(sizes: Array, limit: float) -> Array:
     return np.array(bounds)
 
 
-def _split(
-    codes: Array, homes: Array, column: str | int | None, X: Table, vectors: dict[str, Array]
-) -> dict[int, Shard]:
+def _split(codes: Array, homes: Array, part: Shard) -> dict[int, Shard]:
     """Cut a partition by shard. `codes` and `homes` follow the tasks that `_survey` found."""
-    X, tasks = _tasks(X, vectors, column)
-    own = encode(tasks, "tasks", len(tasks))[1]
-    vectors = {name: v for name, v in vectors.items() if name != "tasks"} | {"task": codes[own]}
-    return {
-        home: Shard(X.take(rows, axis=0), {name: v[rows] for name, v in vectors.items()})
-        for home, rows in rows_by_code(homes[own])
-    }
+    vectors = dict(part.vectors)
+    own = encode(vectors.pop("tasks"), "tasks", len(part.X))[1]
+    coded = Shard(part.X, vectors | {"task": codes[own]})
+    return {home: coded.take(rows) for home, rows in rows_by_code(homes[own])}
 
 
 def merged(*pieces: Shard) -> Shard:
     """Return the rows of several shards as one."""
     tables = [piece.X for piece in pieces]
-    vectors = {name: _joined(*(p.vectors[name] for p in pieces)) for name in pieces[0].vectors}
+    vectors = {name: joined(*(p.vectors[name] for p in pieces)) for name in pieces[0].vectors}
     if isinstance(tables[0], np.ndarray):
         return Shard(np.concatenate(tables), vectors)
     # Unlike pandas' own, this keeps a categorical column whose partitions know different levels.
-    return Shard(require("dask.dataframe.dispatch", "A Dask DataFrame").concat(tables), vectors)
+    return Shard(load_dask("dask.dataframe.dispatch").concat(tables), vectors)

@@ -10,6 +10,7 @@ from weakref import finalize
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from sklearn.utils import column_or_1d
 
 from mtml.compute.arrays import Array
@@ -19,6 +20,7 @@ from mtml.exceptions import MissingTasksError, UnknownTaskError
 SHARED = -1  # the code of a task that was not seen at fit, and so gets the shared metric
 _LONGEST_PADDED = 64  # characters; NumPy pads every text in an array to the longest
 _FEW_ROWS = 64
+_NESTED = list, np.ndarray
 _WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
 _BOOLEANS = {"false": "0", "true": "1"}  # which Python holds equal
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00$")
@@ -37,15 +39,13 @@ def as_vector(values: Any, name: str, n_rows: int) -> Array:
     """Return one value per row as an array, without changing any value's type."""
     if type(values) is np.ndarray:
         vector = without_padding(values)
-    elif isinstance(values, list | tuple) and not any(
-        isinstance(v, list | np.ndarray) for v in values
-    ):
+    elif isinstance(values, list | tuple) and not any(isinstance(v, _NESTED) for v in values):
         # NumPy would turn ["a", 1] into text, and tuples into a second axis.
         plain = len(set(map(type, values))) == 1 and np.isscalar(values[0])
         if plain and isinstance(values[0], str):
             plain = max(map(len, values)) <= _LONGEST_PADDED
         vector = np.array(values) if plain else np.fromiter(values, object, len(values))
-    elif nw.dependencies.is_pandas_series(values):
+    elif isinstance(values, pd.Series):
         vector = without_padding(np.asarray(values.array))
     elif nw.dependencies.is_pyarrow_chunked_array(values):
         return as_vector(values.to_pandas(integer_object_nulls=True), name, n_rows)
@@ -126,8 +126,8 @@ def as_known(values: Array, known: Array, key: Callable[[Any], Hashable] = name_
 
 def comparable_ids(held: Array, ids: Array) -> tuple[Array, Array]:
     """Return ids such that "1" equals 1. Nothing else is merged, so "01" and "1.0" are others."""
-    kinds = {isinstance(it, str) for values in (held, ids) for it in _some(values)}
-    if len(kinds) < 2:
+    samples = (part if part.dtype == object else part[:1] for part in (held, ids))
+    if len({isinstance(it, str) for sample in samples for it in sample}) < 2:
         return held, ids
     held, ids = (
         np.fromiter((name_key(it) if isinstance(it, Real) else it for it in part.tolist()), object)
@@ -136,19 +136,13 @@ def comparable_ids(held: Array, ids: Array) -> tuple[Array, Array]:
     return held, ids
 
 
-def _some(values: Array) -> Array:
-    """Return enough of an array to show the types in it."""
-    return values if values.dtype == object else values[:1]
-
-
 def encode(values: Any, name: str, n_rows: int) -> tuple[Array, Array]:
     """Return the distinct values, sorted where they can be, and each row's index into them.
 
     Values with one `name_key` are one. Tasks that are numbers as text are sorted as numbers.
     """
     distinct, codes = _encode_as_typed(as_vector(values, name, n_rows), name)
-    if distinct.dtype.kind not in "biuUS":
-        _refuse_missing_and_continuous(distinct, codes, name)
+    _refuse_missing_and_continuous(distinct, codes, name)
     if distinct.dtype.kind not in "OU":
         return distinct, codes
     names = distinct.tolist()
@@ -166,18 +160,11 @@ def encode(values: Any, name: str, n_rows: int) -> tuple[Array, Array]:
 
 
 def _encode_as_typed(vector: Array, name: str) -> tuple[Array, Array]:
-    n_rows = len(vector)
-    if vector.dtype == object:
-        distinct, codes = _encode_objects(vector, name)
-    else:
+    if vector.dtype != object:
         # Rows often come task by task, and then only the first of each run needs sorting.
-        starts = np.flatnonzero(np.concatenate([[True], vector[1:] != vector[:-1]])[:n_rows])
+        starts = np.flatnonzero(np.append(True, vector[1:] != vector[:-1])[: len(vector)])
         distinct, codes = np.unique(vector[starts], return_inverse=True)
-        codes = np.repeat(codes, np.diff(starts, append=n_rows))
-    return distinct, codes
-
-
-def _encode_objects(vector: Array, name: str) -> tuple[Array, Array]:
+        return distinct, np.repeat(codes, np.diff(starts, append=len(vector)))
     seen: dict[Hashable, int] = {}
     try:
         codes = np.fromiter((seen.setdefault(v, len(seen)) for v in vector), np.intp, len(vector))
@@ -193,20 +180,18 @@ def _encode_objects(vector: Array, name: str) -> tuple[Array, Array]:
 
 def is_missing(value: Any) -> bool:
     """Say whether a value is None, NaN or pandas' NA."""
-    pandas = nw.dependencies.get_pandas()
-    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+    return value is None or value is pd.NA or bool(value != value)
 
 
 def _is_fraction(value: Any) -> bool:
-    return (
-        isinstance(value, Real)
-        and not isinstance(value, Integral)
-        and not float(value).is_integer()
-    )
+    is_float = isinstance(value, Real) and not isinstance(value, Integral)
+    return is_float and not float(value).is_integer()
 
 
 def _refuse_missing_and_continuous(distinct: Array, codes: Array, name: str) -> None:
-    missing = np.array([is_missing(value) for value in distinct], bool)[codes]
+    if distinct.dtype.kind in "biuUS":
+        return
+    missing = pd.isna(distinct)[codes]
     if missing.any():
         raise ValueError(
             f"{name} has a missing value (None or NaN) in row {missing.argmax()}, "
@@ -313,10 +298,10 @@ def look_up(known: Array, tasks: Any, n_rows: int, handle_unknown: str) -> Array
         except (KeyError, TypeError):
             pass
     asked, codes = _encode_as_typed(as_vector(given, "tasks", len(given)), "tasks")
-    if asked.dtype.kind not in "biuUS":
-        # A row with no task is no known task's, and may have what they share.
-        blank = np.array([handle_unknown == "shared" and is_missing(task) for task in asked])
-        _refuse_missing_and_continuous(np.where(blank, np.array("", object), asked), codes, "tasks")
+    # A row with no task is no known task's, and may have what they share.
+    blank = pd.isna(asked) & (handle_unknown == "shared")
+    filled = np.where(blank, np.array("", object), asked) if blank.any() else asked
+    _refuse_missing_and_continuous(filled, codes, "tasks")
     found = codes_in(known, asked)
     if handle_unknown == "error" and (found == SHARED).any():
         error = UnknownTaskError(

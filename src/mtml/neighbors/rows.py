@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix
-from mtml.compute.rows import fingerprints
+from mtml.compute.rows import fingerprints, joined, stacked
 from mtml.core.options import AUTO, FLAG
 from mtml.core.state import stored
 from mtml.core.tasks import as_known, as_vector, comparable_ids, encode, is_missing, with_name
@@ -192,22 +192,6 @@ class Rows:
         return private_classes(counts) | (
             (np.bincount(counts.indices, minlength=size) == 1) & ~fitted
         )
-
-
-def stacked(*parts: Matrix) -> Matrix:
-    """Return rows one part after another, stored as the first are."""
-    if sparse.issparse(parts[0]):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], "csr")
-    dense = [part.toarray() if sparse.issparse(part) else part for part in parts]
-    return np.concatenate(dense, dtype=parts[0].dtype)
-
-
-def joined(*parts: Array) -> Array:
-    """Return ids one part after another, without turning numbers into text."""
-    filled = [part for part in parts if len(part)] or [parts[0]]
-    return np.concatenate(
-        filled, dtype=object if len({it.dtype.kind for it in filled}) > 1 else None
-    )
 
 
 def read_ids(ids: Any) -> Array:

@@ -24,6 +24,7 @@ from mtml.columns.rows import TableRows, hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
 from mtml.compute.partitions import is_partitioned, map_partitions
+from mtml.compute.rows import join_units
 from mtml.compute.threads import thread_budget
 from mtml.constraints.checks import read_task_weights
 from mtml.core.estimator import with_columns_renamed
@@ -44,7 +45,7 @@ from mtml.predictors.explain import column_importances, describe_clocks, explain
 from mtml.predictors.fitting import Effort, arrange, fit_model
 from mtml.predictors.model import Model
 from mtml.predictors.pools import HeldOut
-from mtml.predictors.repeats import find_subjects, join_units
+from mtml.predictors.repeats import find_subjects
 from mtml.predictors.suggest import most_telling
 from mtml.predictors.tables import TableSearch
 from mtml.predictors.targets import Target

@@ -14,8 +14,7 @@ from scipy import sparse
 
 from mtml.columns.terms import BUCKETS
 from mtml.compute.arrays import Array, blocks, rows_by_code, thinned
-from mtml.compute.rows import scramble
-from mtml.neighbors.rows import stacked
+from mtml.compute.rows import scramble, stacked
 from mtml.predictors.model import COMMON, NOWHERE, Model
 from mtml.predictors.views import Queries
 

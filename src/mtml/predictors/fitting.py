@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from mtml.compute.arrays import Array, ranks_of, thinned
 from mtml.compute.clock import deadline, now, out_of_time, until
-from mtml.compute.rows import ordered_by, scramble
+from mtml.compute.rows import join_units, ordered_by, scramble
 from mtml.compute.threads import thread_count, thread_map
 from mtml.constraints.problem import content_ranks, nameless
 from mtml.learners.base import Learner, quiet
@@ -23,7 +23,7 @@ from mtml.predictors.confidence import learn_trust
 from mtml.predictors.model import COMMON, Model, unplaced
 from mtml.predictors.pools import HeldOut
 from mtml.predictors.recipes import Learned, learn_members, prepare_target
-from mtml.predictors.repeats import find_copies, join_units, paired
+from mtml.predictors.repeats import find_copies, paired
 from mtml.predictors.targets import Target
 from mtml.predictors.views import Queries, Views
 

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
 from mtml.columns.ids import names_subjects
 from mtml.compute.arrays import Array, ranks_of, thinned
-from mtml.compute.rows import fingerprints, halves, squared_distances
+from mtml.compute.rows import fingerprints, halves, join_units, squared_distances
 from mtml.constraints.problem import content_ranks
 from mtml.neighbors.rows import Rows
 
@@ -195,14 +193,6 @@ def find_subjects(
 def paired(first: Array, second: Array) -> Array:
     """Return codes that are equal where both codes are."""
     return ranks_of(first * (second.max() + 1) + second)
-
-
-def join_units(first: Array, second: Array) -> Array:
-    """Return the finest units that keep whole the units of both codes."""
-    offset = first.max() + 1
-    size = offset + second.max() + 1
-    links = sparse.coo_matrix((np.ones(len(first)), (first, offset + second)), (size, size))
-    return ranks_of(connected_components(links, directed=False)[1][first])
 
 
 def _chains(leaders: Array) -> Array:

@@ -14,7 +14,8 @@ import pandas as pd
 
 from mtml.columns.rows import read_weights
 from mtml.compute.arrays import Array, Table, blocks, ranks_of, rows_by_code, thinned
-from mtml.compute.rows import scramble, squared_distances
+from mtml.compute.rows import joined as joined_ids
+from mtml.compute.rows import scramble, squared_distances, stacked
 from mtml.compute.shards import Shards, lazily
 from mtml.core.inputs import column_names, task_position
 from mtml.core.sharding import Shard, Sharded, merged, rows_as_given
@@ -22,8 +23,7 @@ from mtml.core.state import stored
 from mtml.core.tasks import SHARED, encode
 from mtml.core.text import quote
 from mtml.neighbors.privacy import private_classes
-from mtml.neighbors.rows import Rows, stacked
-from mtml.neighbors.rows import joined as joined_ids
+from mtml.neighbors.rows import Rows
 from mtml.predictors.confidence import pooled_trust
 from mtml.predictors.fitting import arrange, calibrate, hold_out
 from mtml.predictors.model import COMMON, Model
@@ -87,9 +87,8 @@ def sample(
     samples, weights = zip(*shards.gather(_sample_shard, quotas, has_classes), strict=True)
     if not (totals := np.sum(weights, axis=0)).all():
         raise ValueError(f"sample_weight is zero for all rows of task {quote(names[totals == 0])}.")
-    X, vectors = merged(*samples)
-    order = np.argsort(vectors["position"])
-    X, vectors = X.take(order, axis=0), {name: it[order] for name, it in vectors.items()}
+    whole = merged(*samples)
+    X, vectors = whole.take(np.argsort(whole.vectors["position"]))
     positions, tasks = vectors.pop("position"), names[vectors.pop("task")]
     if column is None:
         return {"X": X, "tasks": tasks, "ids": positions} | vectors, totals
@@ -168,7 +167,7 @@ def _sample_shard(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard
         chosen.append(order[np.unique(labels, return_index=True)[1]])
     rows = np.unique(np.concatenate(chosen))
     totals = np.bincount(tasks[labelled], weights[labelled], len(quotas))
-    return Shard(shard.X.take(rows, axis=0), {k: v[rows] for k, v in vectors.items()}), totals
+    return shard.take(rows), totals
 
 
 def _lay_out(rows: Rows, empty: Model) -> Model:

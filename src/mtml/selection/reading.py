@@ -14,11 +14,12 @@ from mtml.columns.checks.table import check_rows
 from mtml.columns.encoder import feature_layout, for_clean_rows, with_stated
 from mtml.columns.rows import read_training
 from mtml.compute.arrays import Array, Table, ranks_of
+from mtml.compute.rows import join_units
 from mtml.constraints.problem import Problem
 from mtml.core.inputs import count_rows, read_features, split_task_column, take_rows
 from mtml.core.tasks import as_vector, encode, read_tasks
 from mtml.predictors.base import AutoPredictor
-from mtml.predictors.repeats import find_copies, find_subjects, join_units, paired
+from mtml.predictors.repeats import find_copies, find_subjects, paired
 from mtml.report.comparison import Subject
 from mtml.selection.classes import find_order
 from mtml.selection.clock import Clock, find_clock
@@ -73,10 +74,7 @@ def read_labelled_rows(
 ) -> Reading:
     """Read a table as a model would. The model is changed."""
     column = model.task_column if column is None else column
-    if column is not None:
-        if tasks is not None:
-            raise ValueError(f"Got both tasks= and task_column={column!r}; give only one.")
-        X, tasks = split_task_column(X, column)
+    X, tasks = split_task_column(X, column, tasks)
     numbers, is_automatic = is_regressor(model), isinstance(model, AutoPredictor)
     # Sparse rows are numbers already, so a column stands in for them while the rest is read.
     is_sparse = sparse.issparse(X) and not is_automatic

@@ -3,32 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
-from scipy.sparse.csgraph import connected_components
+from scipy import stats
 
-from mtml.compute.arrays import Array
+from mtml.compute.arrays import Array, ranks_of
 
 _N_FOLDS, _WANTED_PAIRS = 5, 300
 _MOST_QUERIES, _MOST_DOCUMENTS = 500, 1000
 _SCALE = 20.0  # sharper than in training, so that the loss follows the top of the ranking
-
-
-def row_ids(rows: Array) -> Array:
-    """Return a number for each row, equal for equal rows."""
-    seen: dict[bytes, int] = {}
-    return np.array([seen.setdefault((row + 0.0).tobytes(), len(seen)) for row in rows], np.intp)
-
-
-def linked(keys: list[Array]) -> Array:
-    """Return one number for all pairs that any equal key joins, even through other pairs."""
-    n = len(keys[0])
-    firsts = []
-    for key in keys:
-        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        firsts.append(first[inverse])
-    edges = np.tile(np.arange(n), len(keys)), np.concatenate(firsts)
-    graph = sparse.csr_array((np.ones(n * len(keys)), edges), shape=(n, n))
-    return np.asarray(connected_components(graph, directed=False)[1])
 
 
 def folds(units: Array, tasks: Array, rng: np.random.Generator) -> list[Array]:
@@ -98,8 +79,7 @@ def ndcg(ranks: Array) -> Array:
 
 def gains_clearly(before: Array, after: Array, units: Array, weights: Array, level: float) -> bool:
     """Say whether nDCG@10 rose, and log ranks fell by more than chance: a t-test over units."""
-    units = np.unique(units, return_inverse=True)[1]
-    sums = np.bincount(units, weights * np.log(before / after))
+    sums = np.bincount(ranks_of(units), weights * np.log(before / after))
     if len(sums) < 2 or weights @ (ndcg(after) - ndcg(before)) <= 0:
         return False
     error = sums.std(ddof=1) / np.sqrt(len(sums))

@@ -2,14 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import reduce
 from math import inf
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from mtml.compute.arrays import Array, Table, rows_by_code
+from mtml.compute.rows import fingerprints, join_units
 from mtml.compute.threads import one_thread
 from mtml.constraints.checks import read_task_weights
 from mtml.core.estimator import (
@@ -27,7 +30,6 @@ from mtml.core.tasks import SHARED, encode, look_up, read_tasks, with_name
 from mtml.core.text import quote
 from mtml.exceptions import DataWarning, NoGainWarning, warn
 from mtml.fitting.progress import progress
-from mtml.learners.adapter.held_out import linked, row_ids
 from mtml.learners.adapter.maps import DOCUMENTS, QUERIES, AdapterFit, TaskFit, unit
 from mtml.learners.adapter.training import Matches, scored_documents, train
 
@@ -272,7 +274,7 @@ class MultitaskAdapter(TaskEstimator):
         _check_pairs(queries, documents, query_only)
         if column is not None and (look_up(names, column, len(codes), "shared") != codes).any():
             raise ValueError("The task columns of the queries and the documents differ.")
-        ids = row_ids(queries), row_ids(documents)
+        ids = pd.factorize(fingerprints(queries))[0], pd.factorize(fingerprints(documents))[0]
         keys = [*ids[: 2 if self.hold_out == "documents" else 1]]
         keys += [] if groups is None else [encode(groups, "groups", len(codes))[1]]
         units = unit(documents).astype(np.float32)
@@ -283,7 +285,7 @@ class MultitaskAdapter(TaskEstimator):
             ids=ids,
             tasks=codes,
             weights=(weights / weights.mean()).astype(np.float32),
-            units=linked(keys),
+            units=reduce(join_units, keys),
             query_only=query_only,
         )
         rng = make_generator(self.random_state)
