@@ -263,7 +263,7 @@ def test_sparse_rows_are_never_made_dense(learner, rng, monkeypatch):
     words = np.c_[rng.integers(10, size=2000) + 10 * y, rng.integers(n_features, size=(2000, 3))]
     X = sparse.csr_array((np.ones(8000), (np.arange(8000) // 4, words.ravel())), (2000, n_features))
     dense_bytes = 4 * 2000 * n_features
-    monkeypatch.setattr("mtml.learners.boost.settings._ROUNDS", 1)  # few dense factors
+    monkeypatch.setattr("mtml.solvers.boosting.settings._ROUNDS", 1)  # few dense factors
     if getattr(learner, "corrective", False):
         learner.set_params(max_iter=None, tol=2)
     assert traced_peak(learner.fit_transform, X, y, tasks=tasks)[1] < dense_bytes / 2

@@ -15,7 +15,8 @@ from mtml.exceptions import ZeroMetricWarning
 from mtml.solvers.boosting.ensembles import Stagewise
 from mtml.solvers.boosting.line_search import Line
 from mtml.solvers.boosting.loss import ExponentialLoss
-from mtml.solvers.boosting.solver import LocalBooster, Schedule, boost
+from mtml.solvers.boosting.settings import Schedule
+from mtml.solvers.boosting.solver import LocalBooster, boost
 from tests.oracles.boosting import DirectBoost, label_triplets
 from tests.support import assert_close, fit, knn_accuracy, matrices, split, training_set
 
@@ -39,7 +40,8 @@ def oracle(rows, costs=COSTS, weights=None):
 
 
 def ensemble_for(rows):
-    return Stagewise(ExponentialLoss(make_triplets(training_set(*rows), rows.X, 2, 3)), COSTS, None)
+    loss = ExponentialLoss(make_triplets(training_set(*rows), rows.X, 2, 3))
+    return Stagewise(loss, COSTS, [rows.X[:0]] * 4)
 
 
 def objective_of(model, direct):

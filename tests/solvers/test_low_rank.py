@@ -9,7 +9,8 @@ from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
 from mtml.solvers.boosting.ensembles import LowRank, block_distances
 from mtml.solvers.boosting.loss import ExponentialLoss
-from mtml.solvers.boosting.solver import LocalBooster, Schedule, boost
+from mtml.solvers.boosting.settings import Schedule
+from mtml.solvers.boosting.solver import LocalBooster, boost
 from mtml.solvers.retractions import add_exactly, retract, sromu, truncate
 from tests.oracles.boosting import DirectBoost
 from tests.support import assert_close, fit, matrices, training_set
@@ -95,7 +96,7 @@ def test_each_update_reports_its_change(point):
 def test_stored_margins_equal_recomputed_ones(retraction, rng):
     rows = make_tasks(n_tasks=3, n_per_task=30, n_features=8, drift=0.5, random_state=0)
     triplets, costs = make_triplets(training_set(*rows), rows.X, 2, 3), np.array([0.15, *[0.1] * 3])
-    ensemble = LowRank(ExponentialLoss(triplets), costs, None, 2, retraction)
+    ensemble = LowRank(ExponentialLoss(triplets), costs, [rows.X[:0]] * 4, 2, retraction)
     result = boost(LocalBooster(ensemble, Schedule(60, 1e-3), rng))
     assert len(result.history) > 10
     assert [len(factor) for factor in result.factors] == [0, 2, 2, 2]

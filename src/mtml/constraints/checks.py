@@ -7,8 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from mtml.compute.arrays import Array
-from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Comparisons
+from mtml.constraints.problem import Comparisons, Problem
 from mtml.core.inputs import read_features
 from mtml.core.options import TaskWeight
 from mtml.core.text import quote

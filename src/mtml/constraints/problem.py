@@ -3,20 +3,64 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from mtml.compute.arrays import Array, Matrix, bounds_of, codes_of, ranks_of
+from mtml.compute.arrays import Array, Matrix, bounds_of, codes_of, ranks_of, thinned
 from mtml.compute.rows import fingerprints, ordered_by, scramble
-from mtml.constraints.targets import Comparisons
 from mtml.core.tasks import codes_in
 
 Result = TypeVar("Result")
 
 _SORTED_COLUMNS = 3
 _SMALL_ENTRIES = 2**23
+_BANDS = 4
+
+
+class Comparisons(NamedTuple):
+    """The user's own triplets (anchor, near, far), and pairs with whether each is similar."""
+
+    triplets: Array | None = None
+    pairs: Array | None = None
+    similar: Array | None = None
+
+    @property
+    def lists(self) -> list[Array]:
+        """The triplets and then the pairs, where there are any."""
+        return [rows for rows in (self.triplets, self.pairs) if rows is not None]
+
+    @property
+    def anchors(self) -> Array:
+        """The first row of each comparison."""
+        return np.concatenate([rows[:, 0] for rows in self.lists])
+
+    def among(self, kept: Array, n_rows: int) -> "Comparisons":
+        """Return the comparisons whose rows all remain, renumbered and sorted by first row."""
+        position = np.full(n_rows, -1)
+        position[kept] = np.arange(len(kept))
+        triplets, pairs, similar = self
+        if triplets is not None:
+            triplets, _ = _renumber(triplets, position)
+        if pairs is not None and similar is not None:
+            pairs, whole = _renumber(pairs, position)
+            similar = similar[whole]
+        return Comparisons(triplets, pairs, similar)
+
+    def take(self, kept: Array) -> "Comparisons":
+        """Keep some comparisons, numbered triplets first and then pairs."""
+        n_triplets = 0 if self.triplets is None else len(self.triplets)
+        first, second = kept[kept < n_triplets], kept[kept >= n_triplets] - n_triplets
+        parts = zip(self, (first, second, second), strict=True)
+        return Comparisons(*(v[i] if v is not None and len(i) else None for v, i in parts))
+
+
+def _renumber(lists: Array, position: Array) -> tuple[Array, Array]:
+    moved = position[lists]
+    kept = np.flatnonzero((moved >= 0).all(axis=1))
+    kept = kept[np.argsort(moved[kept, 0], kind="stable")]
+    return moved[kept], kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +184,10 @@ class Problem:
             part, names=self.names[present], bounds=np.unique(bounds), descriptors=described
         )
 
+    def thinned(self, count: int) -> Self:
+        """Keep at most so many evenly spaced rows."""
+        return self.subset(thinned(np.arange(len(self.rows)), count))
+
     def with_comparisons(self, kept: Array) -> Self:
         """Keep some comparisons, numbered triplets first and then pairs."""
         return replace(self, comparisons=self.comparisons.take(kept))
@@ -194,6 +242,12 @@ class Problem:
             comparisons=self.comparisons.among(order, len(self.rows)),
             units=None if self.units is None else self.units[order],
         )
+
+
+def bands(values: Array) -> Array:
+    """Return classes of a number that hold about equally many rows."""
+    edges = np.quantile(values, np.linspace(0, 1, _BANDS + 1)[1:-1])
+    return np.searchsorted(edges, values) + np.searchsorted(edges, values, "right")
 
 
 def nameless(labels: Array, copies: Array) -> Array:

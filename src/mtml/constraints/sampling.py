@@ -1,6 +1,6 @@
 """Pairs and rows that labels give without a neighbour search."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from mtml.constraints.problem import Problem
 _LEAST_IN_CLASS = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
+class Pairs(NamedTuple):
     """A list of pairs, each similar (sign 1) or dissimilar (sign −1), with a weight."""
 
     pairs: PairOperator

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, blocks, thinned
-from mtml.compute.rows import group_means
+from mtml.compute.rows import group_means, squared_distances
 from mtml.constraints.problem import Problem
 
 _MOST_ROWS = 20_000
@@ -46,7 +46,7 @@ class Agreement(NamedTuple):
 def agreement(problem: Problem, tasks: Iterable[int]) -> Agreement:
     """Measure how well the other tasks' labels predict those of each of `tasks`."""
     names = problem.names[list(tasks)]
-    problem = problem.subset(thinned(np.arange(len(problem.rows)), _MOST_ROWS))
+    problem = problem.thinned(_MOST_ROWS)
     assert problem.labels is not None
     X = _standardized(problem)
     counts = np.bincount(problem.labels)
@@ -54,9 +54,8 @@ def agreement(problem: Problem, tasks: Iterable[int]) -> Agreement:
     totals = np.zeros(4)
     for task in (code for code in problem.codes_of(names) if code >= 0):
         rows = slice(*problem.bounds[task : task + 2])
-        present, labels, sizes = np.unique(
-            problem.labels[rows], return_inverse=True, return_counts=True
-        )
+        present, labels = np.unique(problem.labels[rows], return_inverse=True)
+        sizes = np.bincount(labels)
         own = group_means(X[rows], labels)
         elsewhere = counts[present] - sizes
         common = np.flatnonzero(elsewhere)
@@ -101,21 +100,11 @@ def _tally(X: Array, labels: Array, own: Array, borrowed: Array) -> Array:
     alone = np.where(sizes == 1, np.inf, 0)
     guesses, own_guesses = np.empty((2, len(X)), np.intp)
     for block in blocks(len(X), len(own)):
-        guesses[block] = _distances(X[block], borrowed).argmin(axis=1)
-        left_out, truth = _distances(X[block], own), labels[block]
+        guesses[block] = squared_distances(X[block], borrowed).argmin(axis=1)
+        left_out, truth = squared_distances(X[block], own), labels[block]
         cells = np.arange(len(truth)), truth
         left_out[cells] = left_out[cells] * stretch[truth] + alone[truth]
         own_guesses[block] = left_out.argmin(axis=1)
     chance = sizes / len(X)
-    return np.array(
-        [
-            (guesses == labels).sum() - chance[guesses].sum(),
-            (own_guesses == labels).sum() - chance[own_guesses].sum(),
-            (chance * (1 - chance))[guesses].sum(),
-            len(X),
-        ]
-    )
-
-
-def _distances(X: Array, means: Array) -> Array:
-    return (X**2).sum(axis=1, keepdims=True) - 2 * X @ means.T + (means**2).sum(axis=1)
+    gains = [(found == labels).sum() - chance[found].sum() for found in (guesses, own_guesses)]
+    return np.array([*gains, (chance * (1 - chance))[guesses].sum(), len(X)])

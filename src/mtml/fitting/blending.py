@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, rows_by_code, spans, thinned
-from mtml.compute.rows import capped_mean, squared_norms
+from mtml.compute.rows import capped_mean, squared_distances, squared_norms
 from mtml.constraints.folds import Fold, make_folds, sample
 from mtml.constraints.problem import Problem
 from mtml.core.fit import Diagnostic, Fit
 from mtml.core.form import MetricForm, TaskMetric, WideMetric
 from mtml.core.tasks import SHARED
-from mtml.fitting.validation import Solver, run_folds
+from mtml.fitting.validation import Solver, Trial
 from mtml.solvers.soft_neighbors import Questions, fit_blend
 
 _SPREAD_ROWS = 500
@@ -71,17 +71,9 @@ def ask(problem: Problem, fold: Fold, forms: Sequence[MetricForm]) -> Asked:
     between its own distance and a threshold, which acts as one more metric.
     """
     forms = [normalized(form, fold.train, shared=False) for form in forms]
-    # Wide forms are large, and the folds' would add up.
-    kept = forms if problem.is_small and problem.labels is not None else []
-    return Asked(_questions(problem, fold, forms), fold.known, fold.held_out, kept)
-
-
-def _questions(problem: Problem, fold: Fold, forms: Sequence[MetricForm]) -> list[Questions]:
-    fitted = fold.train.codes_of(problem.names)
     if problem.labels is None:
-        return _ask_constraints(
-            problem.with_comparisons(fold.held_out), forms, problem.comparisons.pairs is not None
-        )
+        return Asked(_ask_constraints(problem, fold, forms), fold.known, fold.held_out, [])
+    fitted = fold.train.codes_of(problem.names)
     tasks, questions = problem.tasks, []
     known_by_group = dict(rows_by_code(problem.groups[fold.known]))
     for group, members in rows_by_code(problem.groups[fold.held_out]):
@@ -97,14 +89,11 @@ def _questions(problem: Problem, fold: Fold, forms: Sequence[MetricForm]) -> lis
         distances = np.empty((len(forms), len(asked), len(known)), np.float32)
         for table, form in zip(distances, forms, strict=True):
             Z = embed(form, fitted[task], X)
-            columns, rows, lengths = Z[: len(known)], Z[len(known) :], squared_norms(Z)
-            squares = (-2 * rows) @ columns.T
-            squares += lengths[: len(known)]
-            squares += lengths[len(known) :, None]
-            squares.clip(0, 1e4, out=table)
+            squared_distances(Z[len(known) :], Z[: len(known)]).clip(max=1e4, out=table)
         right = (problem.labels[asked, None] == problem.labels[known]).astype(np.float32)
         questions.append(Questions(task, distances, right, _importance(problem)[asked]))
-    return questions
+    # Wide forms are large, and the folds' would add up.
+    return Asked(questions, fold.known, fold.held_out, forms if problem.is_small else [])
 
 
 def _importance(problem: Problem) -> Array:
@@ -112,22 +101,19 @@ def _importance(problem: Problem) -> Array:
     return (weights / weights.mean()).astype(np.float32)
 
 
-def _ask_constraints(
-    held_out: Problem, forms: Sequence[MetricForm], threshold: bool
-) -> list[Questions]:
-    questions, importance = [], _importance(held_out)
-    similar = held_out.comparisons.similar
+def _ask_constraints(problem: Problem, fold: Fold, forms: Sequence[MetricForm]) -> list[Questions]:
+    held_out, questions = problem.with_comparisons(fold.held_out), []
+    n_metrics = len(forms) if problem.comparisons.pairs is None else len(forms) + 1
+    similar, importance = held_out.comparisons.similar, _importance(held_out)
     for listed in held_out.comparisons.lists:
         for task, members in rows_by_code(held_out.tasks[listed[:, 0]]):
             rows, places = np.unique(listed[members], return_inverse=True)
-            distances = np.zeros((len(forms) + threshold, len(members), 2), np.float32)
+            X = problem.X[problem.rows[rows]]
+            distances = np.zeros((n_metrics, len(members), 2), np.float32)
             for table, form in zip(distances, forms, strict=False):
-                Z = embed(form, task, held_out.X[held_out.rows[rows]])[
-                    places.reshape(len(members), -1)
-                ]
-                table[:, : listed.shape[1] - 1] = (
-                    np.square(Z[:, 1:] - Z[:, :1]).sum(axis=2).clip(max=1e4)
-                )
+                Z = embed(form, task, X)[places.reshape(len(members), -1)]
+                squares = np.square(Z[:, 1:] - Z[:, :1]).sum(axis=2)
+                table[:, : listed.shape[1] - 1] = squares.clip(max=1e4)
             first = np.ones(len(members), bool)
             if listed.shape[1] == 2 and similar is not None:
                 distances[-1, :, 1], first = 8, similar[members]
@@ -183,8 +169,8 @@ def adapt(
     """
     shared = Fit(problem.names, form.select([SHARED]))
     part = sample(problem, _ADAPTED_ROWS, 1, rng)
-    trials = ((fold, [lambda _: shared, solver]) for fold in make_folds(part, 5, rng))
-    questions = [q for outcome in run_folds(part, trials, ask) for q in outcome.verdict.questions]
+    outcomes = Trial([lambda _: shared, solver], ask).run(part, make_folds(part, 5, rng))
+    questions = [question for outcome in outcomes for question in outcome.verdict.questions]
     freedom = max(problem.originals.sum() - len(np.unique(problem.classes)), 1)
     odds = freedom / (freedom + _HALF_TRUST)
     prior = np.log(4 * np.array([1, odds]) / (1 + odds))

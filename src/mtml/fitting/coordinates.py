@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from mtml.compute.arrays import Array, Matrix, blocks, spans, thinned
+from mtml.compute.arrays import Array, Matrix, blocks, codes_of, spans, thinned
 from mtml.compute.factors import factorize
 from mtml.compute.rows import group_means, squared_norms
 from mtml.constraints.problem import Problem
@@ -30,26 +30,16 @@ _UNIT_GAP = 8.0  # between one column's spread and the next smaller
 class Coordinates:
     """Rows mapped by diag(units) · scale · basisᵀ · (I + axesᵀ diag(gains − 1) axes).
 
-    Attributes
-    ----------
-    X : matrix of shape (rows, size)
-        The mapped rows, ordered by task. Dense rows are centred within their group, which
-        changes no distance that a constraint uses and keeps float32's digits for what matters.
-    scale : float
-    basis : ndarray of shape (size, features) or None
-        Orthonormal rows that span X, where it has more columns than rows.
-    axes, gains : ndarray or None
-        Orthonormal directions, and the factor that whitening stretches each by.
-    units : ndarray of shape (features,) or 1
-        The factors that bring outsized columns down to the others.
+    Dense rows are centred within their group, which changes no distance that a constraint uses
+    and keeps float32's digits for what matters.
     """
 
-    X: Matrix
+    X: Matrix  # the mapped rows, ordered by task
     scale: float
-    basis: Array | None = None
-    axes: Array | None = None
-    gains: Array | None = None
-    units: Array | float = 1.0
+    basis: Array | None = None  # orthonormal rows that span X, where it has more columns than rows
+    axes: Array | None = None  # orthonormal directions
+    gains: Array | None = None  # the factor that whitening stretches each of those by
+    units: Array | float = 1.0  # the factors that bring outsized columns down to the others
 
     @classmethod
     def of(
@@ -133,12 +123,10 @@ class Coordinates:
             variances = singular.astype(np.float64) ** 2
             tail = max(sphere * size - variances.sum(), 0) / (size - len(axes))
         result = replace(self, axes=axes, gains=_gains(variances, tail, sphere, shrinkage))
-        matrix = result.stretch(np.eye(size), 1) if len(axes) == size else None
+        whole = result.stretch(np.eye(size), 1) if len(axes) == size else None
         for block in blocks(*self.X.shape):
             rows = self.X[block]
-            rows[:] = (
-                result.stretch(rows, 1) if matrix is None else rows @ matrix.astype(rows.dtype)
-            )
+            rows[:] = result.stretch(rows, 1) if whole is None else rows @ whole.astype(rows.dtype)
         return result
 
     def lift(self, factor: Array) -> Array:
@@ -179,13 +167,9 @@ def centred_blocks(
     def sample(rows: Array, size: int) -> Array:
         return rows[np.linspace(0, len(rows) - 1, min(size, len(rows))).astype(int)]
 
-    groups = spans(problem.group_bounds)
-    lengths = np.diff(problem.group_bounds)
-    centres = np.array(
-        [_quantiles(problem.X[sample(problem.rows[group], 31)], [0.5])[0] for group in groups],
-        float,
-    )
-    owners = np.repeat(np.arange(len(groups)), lengths)
+    samples = (problem.X[sample(problem.rows[group], 31)] for group in spans(problem.group_bounds))
+    centres = np.array([_quantiles(X, [0.5])[0] for X in samples], float)
+    owners = codes_of(problem.group_bounds)
     chosen = sample(np.arange(len(problem.rows)), 401)
     low, high = _quantiles(problem.X[problem.rows[chosen]] - centres[owners[chosen]], [0.1, 0.9])
     reach = np.where((high > low) & clip, 3 * (high - low), np.inf)  # rare values are not wild
@@ -205,7 +189,7 @@ def measure_spreads(problem: Problem) -> Array:
 
     A column that is large because it separates the classes does no harm, so that does not count.
     """
-    problem = problem.subset(thinned(np.arange(len(problem.rows)), _SAMPLE_ROWS))
+    problem = problem.thinned(_SAMPLE_ROWS)
     X = centred_rows(problem)
     means = 0 if problem.labels is None else group_means(X, problem.classes)[problem.classes]
     spreads = (X - means).std(axis=0)

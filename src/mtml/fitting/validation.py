@@ -1,7 +1,6 @@
 """The one fold loop: fit without some rows, and judge the result on them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +11,7 @@ from mtml.compute.clock import now, until
 from mtml.compute.jobs import run_jobs
 from mtml.constraints.folds import Fold
 from mtml.constraints.problem import Problem
-from mtml.core.fit import Diagnostic, Fit
+from mtml.core.fit import Fit
 from mtml.core.form import MetricForm
 
 Solver: TypeAlias = Callable[[Problem], Fit]
@@ -21,70 +20,46 @@ Judge: TypeAlias = Callable[[Problem, Fold, list[MetricForm]], Any]
 
 
 class Outcome(NamedTuple):
-    """What the judge returned, what the fits warned of, and the seconds that each took."""
+    """What the judge returned, and the seconds that each fit took."""
 
     verdict: Any
-    diagnostics: tuple[Diagnostic, ...]
     seconds: Array
 
 
-class HeldOutFits(NamedTuple):
-    """A sample of a problem, and some folds of it with the form that was fitted to each."""
+class Trial(NamedTuple):
+    """Solvers, quickest first, and the judge of their fits. So many solvers always start."""
 
-    problem: Problem
-    folds: Iterable[tuple[Fold, MetricForm]]
+    solvers: Sequence[Solver]
+    judge: Judge
+    at_least: int = 1
 
+    def run(
+        self, problem: Problem, folds: Iterable[Fold], n_jobs: int | None = 1, threads: bool = False
+    ) -> Iterator[Outcome]:
+        """Yield the outcome of each fold, in order. See `run_jobs` for `threads`."""
+        jobs = [(fold.known, fold.held_out) for fold in folds]
+        return run_jobs(self.on_fold, problem, jobs, n_jobs, threads=threads and problem.is_small)
 
-def run_folds(
-    problem: Problem,
-    trials: Iterable[tuple[Fold, Sequence[Solver]]],
-    judge: Judge,
-    n_jobs: int | None = 1,
-    *,
-    threads: bool = False,
-) -> Iterator[Outcome]:
-    """Yield the outcome of each fold with its solvers, in order. See `run_jobs` for `threads`."""
-    jobs = ((fold.known, fold.held_out, solvers) for fold, solvers in trials)
-    return run_jobs(
-        partial(_run_fold, judge=judge), problem, jobs, n_jobs, threads=threads and problem.is_small
-    )
+    def run_until(self, end: float, problem: Problem, folds: Iterable[Fold]) -> Iterator[Outcome]:
+        """Yield outcomes until a time on the clock. The first fold drops the slow solvers."""
+        trial = self
+        for index, (_, known, held_out) in enumerate(folds):
+            started = now()
+            outcome = trial.on_fold(problem, known, held_out, inf if index else end)
+            yield outcome
+            trial = self._replace(solvers=self.solvers[: len(outcome.seconds)])
+            if 2 * now() - started > end:
+                return
 
-
-def run_folds_until(
-    problem: Problem,
-    folds: Iterable[Fold],
-    solvers: Sequence[Solver],
-    judge: Judge,
-    deadline: float,
-    at_least: int,
-) -> Iterator[Outcome]:
-    """Yield outcomes until a time on the clock. So many solvers always start on one fold."""
-    for index, (_, known, held_out) in enumerate(folds):
-        started, end = now(), inf if index else deadline
-        outcome = _run_fold(problem, known, held_out, solvers, judge, end, at_least)
-        yield outcome
-        solvers = solvers[: len(outcome.seconds)]  # the first fold drops those that time rules out
-        if 2 * now() - started > deadline:
-            return
-
-
-def _run_fold(
-    problem: Problem,
-    known: Array,
-    held_out: Array,
-    solvers: Sequence[Solver],
-    judge: Judge,
-    deadline: float = inf,
-    at_least: int = 1,
-) -> Outcome:
-    fold, clock = Fold.of(problem, known, held_out), [now()]
-    fits: list[Fit] = []
-    for solver in solvers:
-        # The solvers come quickest first, so this one should take as long as the last, or longer.
-        if len(fits) >= at_least and 2 * clock[-1] - clock[-2] > deadline:
-            break
-        with until(deadline):
-            fits.append(solver(fold.train))
-        clock.append(now())
-    diagnostics = tuple(found for fit in fits for found in fit.diagnostics)
-    return Outcome(judge(problem, fold, [fit.form for fit in fits]), diagnostics, np.diff(clock))
+    def on_fold(self, problem: Problem, known: Array, held_out: Array, end: float = inf) -> Outcome:
+        """Fit to the known rows, and judge on the others."""
+        fold, clock = Fold.of(problem, known, held_out), [now()]
+        forms: list[MetricForm] = []
+        for solver in self.solvers:
+            # This one should take as long as the last, or longer.
+            if len(forms) >= self.at_least and 2 * clock[-1] - clock[-2] > end:
+                break
+            with until(end):
+                forms.append(solver(fold.train).form)
+            clock.append(now())
+        return Outcome(self.judge(problem, fold, forms), np.diff(clock))

@@ -22,8 +22,7 @@ from mtml.constraints.checks import (
     read_task_weights,
     require_information,
 )
-from mtml.constraints.problem import Problem
-from mtml.constraints.targets import Comparisons
+from mtml.constraints.problem import Comparisons, Problem
 from mtml.core.estimator import feature_columns
 from mtml.core.fit import Fit
 from mtml.core.form import TaskMetric
@@ -295,9 +294,14 @@ def train(
     with learner._fitting():
         start = _warm_start(learner)
         problem = read_problem(learner, X, y, tasks, comparisons, **extras)
-        _check_problem(learner, problem, applied)
+        can, core = capabilities(learner), learner._core()
+        name = type(core).__name__
+        require_room(problem, name, can.matrices, problem.n_tasks if core is learner else 1)
+        if core._minds_units():
+            warn_of_mixed_units(problem, name, feature_columns(learner))
+        warn_of_unused_options(core, problem, applied)
         fit, X = solve(learner, problem, start), problem.X
-        if capabilities(learner).learns and problem.descriptors is None:
+        if can.learns and problem.descriptors is None:
             warn_uninformative(problem, informative_tasks(problem))
         mean = np.zeros(X.shape[1]) if sparse.issparse(X) else X.mean(axis=0, dtype=float)
         diagnostics = fit.diagnostics + zero_metrics(fit.tasks, fit.form)
@@ -394,16 +398,6 @@ def read_problem(
     units = None if groups is None else encode(groups, "groups", len(codes))[1]
     described = None if descriptors is None else read_descriptors(descriptors, names)
     return Problem.build(X, names, codes, weights, target, units, described)
-
-
-def _check_problem(learner: Learner, problem: Problem, applied: tuple[str, ...] = ()) -> None:
-    """Refuse a problem that is too large for a learner, and warn of its units and idle options."""
-    can, core = capabilities(learner), learner._core()
-    name = type(core).__name__
-    require_room(problem, name, can.matrices, problem.n_tasks if core is learner else 1)
-    if core._minds_units():
-        warn_of_mixed_units(problem, name, feature_columns(learner))
-    warn_of_unused_options(core, problem, applied)
 
 
 def warn_of_unused_options(

@@ -1,6 +1,6 @@
 """What the learners with a full d × d matrix per task have in common."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,7 +14,6 @@ from mtml.core.tasks import SHARED
 from mtml.core.text import quote
 from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Learner
-from mtml.learners.penalties import Penalties
 from mtml.solvers.descent import Solution, Stop
 
 DENSE = (9, 20)  # the d × d arrays that such a learner holds, per task and besides
@@ -33,6 +32,8 @@ class DenseLearner(Learner):
         "stalled" means that the solver could not take a first step.
     """
 
+    _is_additive: ClassVar = False  # whether its metrics are H_0 + H_t
+
     n_components: int | None = None
     verbose: bool = False
 
@@ -44,18 +45,18 @@ class DenseLearner(Learner):
         diagnostics = unconverged(self, found.stop, found.n_iter)
         return Fit(problem.names, form, more, memory, diagnostics=diagnostics)
 
-
-def additive_parts(fit: Fit, code: int, rank: int | None) -> tuple[Array, Array]:
-    """Return factors of H_0 and H_t, from a `DenseLearner`'s fit of their sums."""
-    require_full_rank(rank)
-    shared = fit.form.shared.own[: 0 if fit.memory == _NOTHING_SHARED else None]
-    own = shared[:0] if code == SHARED else difference(fit.form.factor(code), shared)
-    if own is None:
-        raise ValueError(
-            f"The metric of task {quote(fit.tasks[[code]])} has no separate parts, as it was "
-            "added or rescaled after the fit. Refit with this task's rows."
-        )
-    return shared, own
+    def _parts(self, fit: Fit, code: int) -> tuple[Array, Array]:
+        if not self._is_additive:
+            return super()._parts(fit, code)
+        require_full_rank(self.n_components)
+        shared = fit.form.shared.own[: 0 if fit.memory == _NOTHING_SHARED else None]
+        own = shared[:0] if code == SHARED else difference(fit.form.factor(code), shared)
+        if own is None:
+            raise ValueError(
+                f"The metric of task {quote(fit.tasks[[code]])} has no separate parts, as it was "
+                "added or rescaled after the fit. Refit with this task's rows."
+            )
+        return shared, own
 
 
 def require_full_rank(rank: int | None) -> None:
@@ -67,17 +68,10 @@ def require_full_rank(rank: int | None) -> None:
         )
 
 
-def coordinates(learner: Learner, problem: Problem, *, clip: bool = True) -> Coordinates:
-    """Return working coordinates, in float64 where that is cheap or the tolerance needs it."""
-    small = problem.X.shape[1] * len(problem.rows) < 20_000
-    precise = small or getattr(learner, "tol", 1) < 1e-3
-    return Coordinates.of(problem, np.float64 if precise else np.float32, clip=clip)
-
-
-def penalized_coordinates(learner: Learner, problem: Problem, penalties: Penalties) -> Coordinates:
-    """Return the rows as given if the user set the penalties, and whitened if not."""
-    space = coordinates(learner, problem, clip=penalties.are_automatic)
-    return space.whitened(problem) if penalties.are_automatic else space
+def precision(learner: Learner, problem: Problem) -> type:
+    """Return float64 where that is cheap or the tolerance needs it, and otherwise float32."""
+    is_small = problem.X.shape[1] * len(problem.rows) < 20_000
+    return np.float64 if is_small or getattr(learner, "tol", 1) < 1e-3 else np.float32
 
 
 def unconverged(learner: Learner, stop: Stop, n_iter: int) -> tuple[Diagnostic, ...]:

@@ -5,6 +5,7 @@ import numpy as np
 from mtml.compute.arrays import Array, ranks_of, spans
 from mtml.compute.clock import out_of_time
 from mtml.compute.factors import sum_factors
+from mtml.compute.rows import group_means
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import labels_are_shared
 from mtml.core.fit import Fit
@@ -12,12 +13,7 @@ from mtml.core.form import MetricForm, TaskMetric
 from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.learners.base import Capabilities, Learner
-from mtml.solvers.discriminant import (
-    between_factor,
-    default_shrinkage,
-    discriminants,
-    within_factor,
-)
+from mtml.solvers.discriminant import between_factor, default_shrinkage, discriminants
 
 _KEPT_ENTRIES = 2**22
 
@@ -55,59 +51,35 @@ class MultitaskLDA(Learner):
     n_components: int | None = None
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
-        shared = labels_are_shared(problem, self.shared_labels)
-        attributes = {"n_iter_": 1, "shared_labels_": shared}
-        return Fit(problem.names, self._discriminants(problem, shared), attributes)
-
-    def _discriminants(self, problem: Problem, shared_labels: bool) -> MetricForm:
+        shared_labels = labels_are_shared(problem, self.shared_labels)
+        attributes = {"n_iter_": 1, "shared_labels_": shared_labels}
         scatters = problem.once("scatters", lambda: _Scatters(problem))
-        space, within, size = scatters.space, scatters.within, len(scatters.within)
-        between, n_rows = scatters.between(shared_labels), int(scatters.counts.sum())
+        within, between = scatters.within, scatters.between(shared_labels)
+        b, c, n_rows = self.share_within, self.share_between, sum(scatters.counts)
+        shrinkage, rank = self.shrinkage, self.n_components
 
-        def solve(within: Array, between: Array, n_rows: float) -> Array:
-            shrinkage = (
-                default_shrinkage(size, n_rows)
-                if isinstance(self.shrinkage, str)
-                else self.shrinkage
-            )
-            return space.lift(discriminants(within, between, shrinkage)[: self.n_components])
+        def solve(W: Array, B: Array, n_rows: float) -> TaskMetric:
+            usual = default_shrinkage(len(W), n_rows)
+            found = discriminants(W, B, usual if isinstance(shrinkage, str) else shrinkage)
+            return TaskMetric(np.ones(0), scatters.space.lift(found[:rank]))
 
         shared = solve(within, between, n_rows)
-        b = self.share_within
-        c = self.share_between
         if b == c == 1 or problem.n_tasks == 1:
-            return MetricForm.from_factors(
-                [shared[:0]] * problem.n_tasks, shared, self.n_components
-            )
-        metrics = []
+            form = MetricForm.from_factors([shared.own[:0]] * problem.n_tasks, shared.own, rank)
+            return Fit(problem.names, form, attributes)
+        metrics = [shared] * problem.n_tasks
         for task, count in enumerate(scatters.counts):
             if out_of_time():
-                metrics.append(TaskMetric(np.ones(0), shared))
-                continue
-            own_within, own_between = scatters.own(task)
-            mixed = np.vstack(
-                [np.sqrt(c) * between[: None if c else 0], np.sqrt(1 - c) * own_between]
-            )
+                break
+            W, B = scatters.own(task)
+            B = np.vstack([np.sqrt(c) * between, np.sqrt(1 - c) * B]) if c else B
             effective = 1 / (b**2 / n_rows + (1 - b**2) / count)
-            metrics.append(
-                TaskMetric(np.ones(0), solve(b * within + (1 - b) * own_within, mixed, effective))
-            )
-        return MetricForm.assemble(
-            metrics, shared=TaskMetric(np.ones(0), shared), width=self.n_components
-        )
+            metrics[task] = solve(b * within + (1 - b) * W, B, effective)
+        return Fit(problem.names, MetricForm.assemble(metrics, (), shared, rank), attributes)
 
 
 class _Scatters:
-    """A problem's scatter matrices. They depend on no option, so all its discriminants share them.
-
-    Attributes
-    ----------
-    space : Coordinates
-    within : ndarray of shape (size, size)
-        The mean over tasks.
-    counts : ndarray of shape (tasks,)
-        The rows that have a weight.
-    """
+    """A problem's scatter matrices. They depend on no option, so its discriminants share them."""
 
     def __init__(self, problem: Problem) -> None:
         assert problem.labels is not None
@@ -116,10 +88,10 @@ class _Scatters:
         self._labels, self._classes = problem.labels, problem.classes
         weights = problem.term_weights(np.arange(len(problem.rows))) * problem.originals
         self._weights = weights / weights.sum()
-        self.counts = np.array([np.count_nonzero(weights[rows]) for rows in self._tasks])
+        self.counts = [int(np.count_nonzero(weights[rows])) for rows in self._tasks]
         size = self.space.X.shape[1]
         self._own: dict[int, tuple[Array, Array]] = {}
-        self.within, self._betweens = np.zeros((size, size)), []
+        self.within, self._betweens = np.zeros((size, size)), []  # weighted by task
         for task, rows in enumerate(self._tasks):
             within, between = self.own(task)
             share = self._weights[rows].sum()
@@ -135,7 +107,7 @@ class _Scatters:
         rows = self._tasks[task]
         X, classes, groups = self.space.X[rows], self._classes[rows], self._groups[rows]
         local, mass = classes - classes.min(), self._weights[rows] / self._weights[rows].sum()
-        residuals = within_factor(X, local, mass)
+        residuals = (X - group_means(X, local)[local]) * np.sqrt(mass).astype(X.dtype)[:, None]
         between = between_factor(X, local, groups - groups[0], mass)
         return (residuals.T @ residuals).astype(float), between
 

@@ -182,9 +182,8 @@ class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstim
 
     def _restored(self) -> None:
         fit, form = self._fit, self._fit.form
-        if not 0 < form.width <= form.n_features == len(fit.mean) or len(form.tasks) != len(
-            fit.tasks
-        ):
+        has_all_tasks = len(form.tasks) == len(fit.tasks)
+        if not (has_all_tasks and 0 < form.width <= form.n_features == len(fit.mean)):
             raise ValueError("its sizes disagree")
         self._keep(fit)
 
@@ -194,10 +193,8 @@ class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstim
         B, other_codes = read_rows(self, B, tasks, "B")
         if A.shape != B.shape:
             raise ValueError(f"The lengths differ: A has {A.shape[0]} rows but B has {B.shape[0]}.")
-        if (codes != other_codes).any():
-            raise ValueError(
-                f"Row {(codes != other_codes).argmax()} has different tasks in A and B."
-            )
+        if (differ := codes != other_codes).any():
+            raise ValueError(f"Row {differ.argmax()} has different tasks in A and B.")
         return A - B, codes
 
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtml.compute.arrays import Array
 from mtml.constraints.hinges import Hinges
 from mtml.constraints.problem import Problem
 from mtml.constraints.sampling import all_pairs
@@ -15,7 +14,7 @@ from mtml.core.state import with_options
 from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import GIVEN_COMPARISONS, Capabilities
-from mtml.learners.dense import DENSE, DenseLearner, additive_parts, penalized_coordinates
+from mtml.learners.dense import DENSE, DenseLearner, precision
 from mtml.learners.penalties import Penalties
 from mtml.solvers.frobenius import FrobeniusPenalty, solve_dual
 
@@ -70,6 +69,7 @@ class MultitaskHingeMetric(DenseLearner):
     """
 
     _can = Capabilities(method="hinge", comparisons=("triplets", "pairs"), matrices=DENSE)
+    _is_additive = True
 
     lambda_shared: str | float = "auto"
     lambda_task: str | float = "auto"
@@ -88,9 +88,6 @@ class MultitaskHingeMetric(DenseLearner):
             )
         return self._result(problem, found, objective.space, duality_gap_=found.gap)
 
-    def _parts(self, fit: Fit, code: int) -> tuple[Array, Array]:
-        return additive_parts(fit, code, self.n_components)
-
     def _unused(self, problem: Problem) -> dict[str, str]:
         unused = super()._unused(problem)
         if problem.comparisons.triplets is not None:
@@ -103,7 +100,8 @@ class MultitaskHingeMetric(DenseLearner):
 def hinge_objective(learner: MultitaskHingeMetric, problem: Problem) -> HingeObjective:
     """Return what a learner minimises for a problem."""
     penalties = Penalties.read(learner.lambda_shared, learner.lambda_task, _OWN_RATIO)
-    space = penalized_coordinates(learner, problem, penalties)
+    automatic = penalties.are_automatic
+    space = Coordinates.prepared(problem, precision(learner, problem), whiten=automatic)
     triplets, pairs, similar = problem.comparisons
     if problem.labels is not None and learner.loss == "pairs":
         pairs = all_pairs(problem, PAIRS_PER_ROW, make_generator(learner.random_state))
@@ -122,4 +120,4 @@ def hinge_objective(learner: MultitaskHingeMetric, problem: Problem) -> HingeObj
     hinges = Hinges(space.X, problem.bounds, rows, caps, offsets)
     usual = _SHARED_WEIGHT * hinges.pairs.mean_distance() ** 2 / problem.n_tasks
     shared, own = penalties.working(space.scale**4, [usual, _OWN_RATIO * usual]).tolist()
-    return HingeObjective(space, hinges, shared, own, penalties.are_automatic)
+    return HingeObjective(space, hinges, shared, own, automatic)

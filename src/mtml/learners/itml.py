@@ -12,9 +12,10 @@ from mtml.constraints.sampling import ClassSampler, all_pairs, make_pairs
 from mtml.core.fit import Fit
 from mtml.core.options import Seed, make_generator
 from mtml.core.state import with_options
+from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
-from mtml.learners.dense import DENSE, DenseLearner, coordinates
+from mtml.learners.dense import DENSE, DenseLearner, precision
 from mtml.solvers.itml import solve_itml
 
 
@@ -56,7 +57,7 @@ class ITML(DenseLearner):
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         rng = make_generator(self.random_state)
-        space = coordinates(self, problem)
+        space = Coordinates.of(problem, precision(self, problem))
         rank, size = self.n_components, space.X.shape[1]
         axes = principal_axes(space.X, rank) if rank else np.eye(size)
         X = space.X @ axes.T.astype(space.X.dtype)

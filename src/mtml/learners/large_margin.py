@@ -15,15 +15,10 @@ from mtml.constraints.triplets import nearest_by_label
 from mtml.core.fit import Diagnostic, Fit
 from mtml.core.state import with_options
 from mtml.exceptions import ZeroMetricWarning
+from mtml.fitting.coordinates import Coordinates
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities
-from mtml.learners.dense import (
-    DENSE,
-    DenseLearner,
-    additive_parts,
-    coordinates,
-    penalized_coordinates,
-)
+from mtml.learners.dense import DENSE, DenseLearner, precision
 from mtml.learners.penalties import Penalties
 from mtml.solvers.descent import Solution, Tick
 from mtml.solvers.frobenius import FrobeniusPenalty
@@ -78,7 +73,7 @@ class LMNN(_LargeMargin):
     tol: float = 2e-2
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
-        space = coordinates(self, problem)
+        space = Coordinates.of(problem, precision(self, problem))
         targets, _ = nearest_by_label(problem, space.X, self.n_targets, 1)
         space = space.whitened(problem)  # the optimum is the same, and is reached sooner
         loss = LargeMarginLoss(problem, space.X, self.n_targets, self.n_impostors, targets)
@@ -109,24 +104,18 @@ class _NearIdentity(_LargeMargin):
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         penalties = Penalties.read(self.lambda_shared, self.lambda_task, _OWN_RATIO)
-        space = penalized_coordinates(self, problem, penalties)
-        kept, size = self._anchors(problem, penalties.are_automatic), space.X.shape[1]
-        loss = LargeMarginLoss(
-            problem.subset(kept), space.X[kept], self.n_targets, self.n_impostors
-        )
-        centre = (
-            _START_DISTANCE / loss.mean_distance if penalties.are_automatic else space.scale**-2
-        )
-        usual = self._strength / size
+        automatic = penalties.are_automatic
+        space = Coordinates.prepared(problem, precision(self, problem), whiten=automatic)
+        kept, size = self._anchors(problem, automatic), space.X.shape[1]
+        part, usual = problem.subset(kept), self._strength / size
+        loss = LargeMarginLoss(part, space.X[kept], self.n_targets, self.n_impostors)
+        centre = _START_DISTANCE / loss.mean_distance if automatic else space.scale**-2
         shared, own = penalties.working(1, [usual, _OWN_RATIO * usual]).tolist()
         with progress("Solving", self.max_iter, self.verbose) as tick:
             found = self._minimize(loss, shared, own, centre, tick)
         fit = self._result(problem, found, space)
-        if not penalties.are_automatic and np.allclose(
-            found.matrices / centre, np.eye(size), 0, 1e-3
-        ):
-            return replace(fit, diagnostics=(_UNMOVED,))
-        return fit
+        has_moved = automatic or np.abs(found.matrices / centre - np.eye(size)).max() > 1e-3
+        return fit if has_moved else replace(fit, diagnostics=(_UNMOVED,))
 
     def _anchors(self, problem: Problem, automatic: bool) -> Array:
         """Return the rows that the loss is taken over."""
@@ -159,6 +148,7 @@ class MultitaskLMNN(_NearIdentity):
     """
 
     _can = Capabilities(method="lmnn", matrices=DENSE)
+    _is_additive = True
     _strength = 800.0
 
     max_anchors: str | int | None = "auto"
@@ -170,9 +160,6 @@ class MultitaskLMNN(_NearIdentity):
     ) -> Solution:
         penalty = FrobeniusPenalty(shared / centre**2, own / centre**2, centre)
         return solve_multitask_lmnn(loss, penalty, self.tol, self.max_iter, tick)
-
-    def _parts(self, fit: Fit, code: int) -> tuple[Array, Array]:
-        return additive_parts(fit, code, self.n_components)
 
     def _anchors(self, problem: Problem, automatic: bool) -> Array:
         usual = int(np.clip(_ANCHORS / problem.n_tasks, *_ANCHORS_PER_TASK)) if automatic else None

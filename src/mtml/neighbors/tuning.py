@@ -9,7 +9,7 @@ from mtml.compute.arrays import Array
 from mtml.constraints.folds import Fold, make_folds, sample
 from mtml.constraints.problem import Problem
 from mtml.core.form import MetricForm
-from mtml.fitting.validation import run_folds
+from mtml.fitting.validation import Trial
 from mtml.learners.base import Learner, solve_again
 from mtml.neighbors.held_out import ballots
 from mtml.neighbors.votes import Poll
@@ -37,7 +37,7 @@ def choose(
     """Minimise the Brier score of the vote, which is smoother than its accuracy.
 
     A training row's own neighbours flatter the metric, so it is refitted for each fold, unless
-    the learner left its own `HeldOutFits` in the problem's memo. One k serves all borrowing
+    the learner left its own folds and fits in the problem's memo. One k serves all borrowing
     tasks, and one all others. A task follows the overall decision on borrowing unless its own
     rows clearly say otherwise.
     """
@@ -48,9 +48,9 @@ def choose(
         verdicts = [judge(part, fold, [form]) for fold, form in folds]
     else:
         part = sample(problem, _SAMPLE_ROWS, _SAMPLE_TASKS, rng)
-        trials = ((fold, [partial(solve_again, learner)]) for fold in make_folds(part, _FOLDS, rng))
+        trial, folds = Trial([partial(solve_again, learner)], judge), make_folds(part, _FOLDS, rng)
         # The fit that the user asked for has the say on diagnostics, so these are dropped.
-        verdicts = [outcome.verdict for outcome in run_folds(part, trials, judge)]
+        verdicts = [outcome.verdict for outcome in trial.run(part, folds)]
     losses = np.fmax.reduce(verdicts, initial=np.nan)
     if np.isnan(losses).all():
         return Choice(

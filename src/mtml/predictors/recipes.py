@@ -22,8 +22,7 @@ from mtml.columns.column import CYCLE, DAYS, SKETCH
 from mtml.compute.arrays import Array, ranks_of, thinned
 from mtml.compute.rows import directions, group_means
 from mtml.constraints.checks import informative_tasks
-from mtml.constraints.problem import Problem
-from mtml.constraints.targets import bands
+from mtml.constraints.problem import Problem, bands
 from mtml.core.form import MetricForm
 from mtml.core.tasks import SHARED
 from mtml.fitting.blending import add_forms, normalized

@@ -14,11 +14,6 @@ def default_shrinkage(size: int, n_rows: float) -> float:
     return float(np.clip(1.3 * np.sqrt(size / (size + n_rows)), 0.1, 0.9))
 
 
-def within_factor(X: Array, classes: Array, weights: Array) -> Array:
-    """Return a factor of the weighted within-class scatter. `classes` counts from zero."""
-    return (X - group_means(X, classes)[classes]) * np.sqrt(weights).astype(X.dtype)[:, None]
-
-
 def between_factor(X: Array, classes: Array, groups: Array, weights: Array) -> Array:
     """Return a factor of the weighted scatter of class means, after centring each group."""
     centred = X - group_means(X, groups)[groups]

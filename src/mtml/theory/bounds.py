@@ -2,7 +2,7 @@
 
 from math import log, sqrt
 
-from mtml.core.options import COUNT, NON_NEGATIVE, PENALTY
+from mtml.core.options import COUNT, LEVEL, NON_NEGATIVE, PENALTY
 
 
 def flexibility(n_tasks: int, lambda_shared: float, lambda_task: float) -> float:
@@ -80,8 +80,7 @@ def generalization_bound(
     COUNT.check("n_rows", n_rows)
     NON_NEGATIVE.check("beta", beta)
     NON_NEGATIVE.check("loss_bound", loss_bound)
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must be between 0 and 1; got {confidence!r}.")
+    LEVEL.check("confidence", confidence)
     return 2 * beta + 2 * (n_rows * beta + loss_bound) * sqrt(-log(1 - confidence) / (2 * n_rows))
 
 

@@ -34,10 +34,9 @@ _FEWEST_ROWS = 3000
 
 def dense_if_narrow(problem: Problem) -> Problem:
     """Make small sparse rows dense, which opens all candidates to them and not just boosting."""
-    small = problem.X.shape[1] <= _WIDE and problem.is_small
-    return (
-        replace(problem, X=problem.X.toarray()) if sparse.issparse(problem.X) and small else problem
-    )
+    if sparse.issparse(problem.X) and problem.X.shape[1] <= _WIDE and problem.is_small:
+        return replace(problem, X=problem.X.toarray())
+    return problem
 
 
 def make_candidates(problem: Problem, shared_labels: bool, seed: int) -> dict[str, Learner]:
@@ -47,21 +46,18 @@ def make_candidates(problem: Problem, shared_labels: bool, seed: int) -> dict[st
     if dense and n_features <= _WIDE:
         found["Euclidean"] = Euclidean()
     if problem.labels is not None and dense and min(n_features, len(problem.rows)) <= _WIDE:
-        pooled = {"share_within": 1, "share_between": 1, "shared_labels": shared_labels}
-        found["pooled LDA, light shrinkage"] = MultitaskLDA().set_params(shrinkage=0.15, **pooled)
-        found["pooled LDA, heavy shrinkage"] = MultitaskLDA().set_params(shrinkage=0.95, **pooled)
-        apart = {"share_within": 0, "share_between": 0, "shared_labels": False}
-        found["separate LDA"] = MultitaskLDA().set_params(**apart)
+        pooled = partial(MultitaskLDA, share_within=1, share_between=1, shared_labels=shared_labels)
+        apart = partial(MultitaskLDA, share_within=0, share_between=0, shared_labels=False)
+        found["pooled LDA, light shrinkage"] = pooled(shrinkage=0.15)
+        found["pooled LDA, heavy shrinkage"] = pooled(shrinkage=0.95)
+        found["separate LDA"] = apart()
         if problem.n_tasks > 1:  # so that a task has here whatever it would have alone
-            found["separate LDA, light shrinkage"] = MultitaskLDA().set_params(
-                shrinkage=0.15, **apart
-            )
-    if problem.comparisons.pairs is None:
-        together: Learner = MultitaskBoostMetric(random_state=seed)
-        alone: Learner = BoostMetric(random_state=seed)
-    else:
-        together = alone = MultitaskHingeMetric(tol=0.05, max_iter=200, random_state=seed)
+            found["separate LDA, light shrinkage"] = apart(shrinkage=0.15)
+    together: Learner = MultitaskBoostMetric(random_state=seed)
+    alone: Learner = BoostMetric(random_state=seed)
     name = "boosting" if problem.comparisons.pairs is None else "hinge"
+    if name == "hinge":
+        together = alone = MultitaskHingeMetric(tol=0.05, max_iter=200, random_state=seed)
     found[f"multitask {name}"] = together
     if problem.n_tasks > 1:
         found[f"pooled {name}"] = Pooled(alone, shared_labels=shared_labels)
@@ -103,22 +99,12 @@ def scale_rows(problem: Problem, scales: Array | None) -> Problem:
 @stored("Recipe", "scales learners weights common seed")
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """Column scales, learners, and the learners' weights.
-
-    Attributes
-    ----------
-    scales : ndarray or None
-    learners : dict of str to learner
-    weights : dict
-        For each task that selection saw. The others get `common`.
-    common : ndarray
-    seed : int
-    """
+    """Column scales, learners, and the learners' weights."""
 
     scales: Array | None
     learners: dict[str, Learner]
-    weights: dict[Hashable, Array]
-    common: Array
+    weights: dict[Hashable, Array]  # of each task that selection saw
+    common: Array  # those of the others
     seed: int
 
     def weights_for(self, names: Array) -> Array:
@@ -140,15 +126,12 @@ class Recipe:
         problem, count = scale_rows(problem, self.scales), len(self.learners)
         sizes = np.full(count, problem.size) if sizes is None else sizes
         shares = (effective_n_jobs(n_jobs) / np.arange(count, 0, -1)).clip(max=1)
-        jobs = (
-            (learner, size, self.seed, end, share)
-            for learner, size, share in zip(self.learners.values(), sizes, shares, strict=True)
-        )
-        if is_local(n_jobs) and end == inf and problem.is_small:
-            slowest_first = list(jobs)[::-1]
-            forms = thread_map(partial(run_here, _fit_sample, problem), slowest_first)[::-1]
+        jobs = list(zip(self.learners.values(), sizes, shares, strict=True))
+        work = partial(_fit_sample, self.seed, end)
+        if is_local(n_jobs) and end == inf and problem.is_small:  # the slowest start first
+            forms = thread_map(partial(run_here, work, problem), jobs[::-1])[::-1]
         else:
-            forms = list(run_jobs(_fit_sample, problem, jobs, n_jobs))
+            forms = list(run_jobs(work, problem, jobs, n_jobs))
         form = add_forms(forms, self.weights_for(problem.names))
         return form if self.scales is None else form.in_units(self.scales)
 
@@ -163,7 +146,7 @@ def affordable_sizes(rates: Array, size: int, remaining: float) -> Array:
 
 
 def _fit_sample(
-    problem: Problem, learner: Learner, size: int, seed: int, end: float, share: float
+    seed: int, end: float, problem: Problem, learner: Learner, size: int, share: float
 ) -> MetricForm:
     part = problem
     if size < problem.size:

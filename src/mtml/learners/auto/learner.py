@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from mtml.compute.arrays import Array, Table, thinned
+from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
-from mtml.compute.threads import thread_budget
 from mtml.constraints.folds import Fold, make_folds, sample
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import labels_are_shared
@@ -22,7 +21,7 @@ from mtml.core.options import Seed, make_generator
 from mtml.core.state import with_options
 from mtml.fitting.blending import add_forms, ask, cut_to_rank
 from mtml.fitting.progress import progress
-from mtml.fitting.validation import HeldOutFits, Outcome, run_folds, run_folds_until
+from mtml.fitting.validation import Outcome, Trial
 from mtml.learners.auto.candidates import (
     Recipe,
     affordable_sizes,
@@ -67,8 +66,6 @@ class AutoMetric(Learner):
     cv : int, default=5
         The number of folds. Labelled data stops after two or more of them, once 700 rows, and
         125 a task, have been held out.
-    n_components : int, default=None
-        Cut each blended metric to this rank.
     n_jobs : int, default=None
         The fits to run at once, in other processes; -1 uses all cores. By default they share
         this process's threads, and with 1 they use one thread. It does not change the result.
@@ -115,9 +112,8 @@ class AutoMetric(Learner):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
-        y : array-like of shape (n_rows,)
-        tasks : array-like of shape (n_rows,), optional
+        X, y, tasks
+            As for any learner.
         groups : array-like of shape (n_rows,), optional
             Rows with the same value stay in one fold: those of one patient, say.
 
@@ -132,8 +128,7 @@ class AutoMetric(Learner):
         started, budget = now(), self.time_budget or inf
         memo, problem = problem.memo, dense_if_narrow(problem)
         if start is not None:
-            with thread_budget(self.n_jobs):
-                return Fit(problem.names, self._assemble(start.memory, problem))
+            return Fit(problem.names, self._assemble(start.memory, problem))
         if problem.comparisons.pairs is not None and not isinstance(problem.X, np.ndarray):
             raise TypeError(
                 "AutoMetric cannot learn sparse rows from pairs. Use X.toarray(), or triplets."
@@ -142,14 +137,10 @@ class AutoMetric(Learner):
         seed = int(rng.integers(2**31))
         shared = problem.labels is not None and labels_are_shared(problem, self.shared_labels)
         learners = make_candidates(problem, shared, seed)
-        with (
-            thread_budget(self.n_jobs),
-            progress("Choosing a metric", self.cv + 1, self.verbose) as tick,
-        ):
+        with progress("Choosing a metric", self.cv + 1, self.verbose) as tick:
             part = sample(problem, _SAMPLE_ROWS, _SAMPLE_TASKS, rng).compact()
-            scaling, scales = self._choose_scaling(
-                part, learners, seed, started + _SCALING_END * budget
-            )
+            end = started + _SCALING_END * budget
+            scaling, scales = self._choose_scaling(part, learners, seed, end)
             part, outcomes = scale_rows(part, scales), []
             for outcome in self._validate(part, learners, seed, started + _SELECTION_END * budget):
                 outcomes.append(outcome)
@@ -160,17 +151,14 @@ class AutoMetric(Learner):
             form = self._assemble(recipe, problem, sizes, started + _FITTING_END * budget)
             tick()
         if len(outcomes) >= self._n_folds(part) and outcomes[0].verdict.forms:
-            memo[self] = HeldOutFits(
-                part, _blended(recipe, list(learners), part, outcomes, self.n_components)
-            )
-        shares = recipe.weights_for(problem.names)[:-1]
+            # The neighbour classifier tunes itself on these, and so needs no fits of its own.
+            memo[self] = part, _blended(recipe, [*learners], part, outcomes, self.n_components)
+        names, shares = problem.names.tolist(), recipe.weights_for(problem.names)[:-1]
         shares = shares / shares.sum(axis=1, keepdims=True)
         attributes = {
             "n_iter_": len(outcomes),
             "blend_": recipe.by_name(shares.mean(axis=0)),
-            "task_blends_": dict(
-                zip(problem.names.tolist(), map(recipe.by_name, shares), strict=True)
-            ),
+            "task_blends_": dict(zip(names, map(recipe.by_name, shares), strict=True)),
             "scaling_": scaling,
             "shared_labels_": shared,
         }
@@ -209,22 +197,18 @@ class AutoMetric(Learner):
     ) -> Iterator[Outcome]:
         """Return the questions that each fold asks of the learners, as far as time allows."""
         solvers = [partial(solve, learner) for learner in learners.values()]
+        trial = Trial(solvers, ask, at_least=2 if "Euclidean" in learners else 1)
         n_folds = self._n_folds(problem) if n_folds is None else n_folds
         folds = islice(make_folds(problem, self.cv, np.random.default_rng(seed)), n_folds)
         if deadline < inf:
-            return run_folds_until(
-                problem, folds, solvers, ask, deadline, 1 + ("Euclidean" in learners)
-            )
+            return trial.run_until(deadline, problem, folds)
         n_jobs = self.n_jobs if self.time_budget is None else 1  # workers would not see the limit
-        trials = [(fold, solvers) for fold in folds]
-        return run_folds(problem, trials, ask, n_jobs, threads=True)
+        return trial.run(problem, folds, n_jobs, threads=True)
 
     def _choose_scaling(
         self, problem: Problem, learners: dict[str, Learner], seed: int, deadline: float
     ) -> tuple[str, Array | None]:
-        scalings = make_scalings(
-            problem.subset(thinned(np.arange(len(problem.rows)), _SAMPLE_ROWS))
-        )
+        scalings = make_scalings(problem.thinned(_SAMPLE_ROWS))
         if len(scalings) == 1:
             return "as given", None
         quick = {name: learner for name, learner in learners.items() if "LDA" in name}

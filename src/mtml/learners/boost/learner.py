@@ -22,20 +22,14 @@ from mtml.fitting.checks import warn_of_mixed_units
 from mtml.fitting.coordinates import Coordinates, measure_spreads, shrink_outsized
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner, warn_of_unused_options
-from mtml.learners.boost.settings import (
-    TASK_COSTS,
-    block_costs,
-    is_small,
-    make_schedule,
-    task_sizes,
-)
-from mtml.learners.boost.sharded import read_shards
+from mtml.learners.boost.sharded import ShardedProblem
 from mtml.learners.dense import require_full_rank
 from mtml.learners.penalties import Penalties
+from mtml.solvers.boosting import settings
 from mtml.solvers.boosting.ensembles import Corrective, Factors, LowRank, Stagewise
 from mtml.solvers.boosting.loss import ExponentialLoss
 from mtml.solvers.boosting.sharded import ShardedBooster
-from mtml.solvers.boosting.solver import Booster, LocalBooster, Schedule, boost
+from mtml.solvers.boosting.solver import Booster, LocalBooster, boost
 from mtml.solvers.descent import Stop
 
 _ANCHORS, _ANCHORS_PER_TASK = 250_000, (5000, 25_000)
@@ -110,7 +104,8 @@ class _Boosting(Learner):
                 "a low-rank metric keeps no separate weights to correct."
             )
         penalties = self._penalties(problem.names)
-        automatic, small = penalties.are_automatic, is_small(len(problem.rows), problem.X.shape[1])
+        automatic = penalties.are_automatic
+        small = settings.is_small(len(problem.rows), problem.X.shape[1])
         dtype = np.float64 if small or self.greedy or self.corrective else np.float32
         if automatic and not sparse.issparse(problem.X):
             # Whitening shrinks towards a sphere, whose radius one outsized column would set.
@@ -120,17 +115,20 @@ class _Boosting(Learner):
             space = Coordinates.of(problem, dtype, clip=False)
         anchors = self._anchors(problem.n_tasks, automatic)
         triplets = make_triplets(problem, space.X, self.n_targets, self.n_impostors, anchors)
-        distance, sizes = triplets.pairs.mean_distance(), task_sizes(triplets)
-        costs = block_costs(penalties, space.scale, distance, sizes)
+        distance, sizes = triplets.pairs.mean_distance(), settings.task_sizes(triplets)
+        costs = _costs(penalties, space, settings.automatic_costs(distance, sizes))
         schedule = self._schedule(problem.n_tasks, automatic, small)
         if self.corrective:
             table = 8 * triplets.pairs.others.size * min(schedule.max_iter, 4 * space.X.shape[1])
             require_memory(table, "corrective=True", "Lower max_anchors, or use corrective=False.")
-        shape = (tuple(problem.names), problem.X.shape[1], self.n_components)
-        blocks = None if start is None else _blocks(start, problem.names, shape, space, costs)
-        ensemble = self._ensemble(ExponentialLoss(triplets), costs, blocks)
-        booster = LocalBooster(ensemble, schedule, make_generator(self.random_state))
-        return self._boost(booster, problem.names, space, shape)
+        blocks = self._blocks(start, problem.names, problem.X.shape[1], space, costs)
+        loss, rng = ExponentialLoss(triplets), make_generator(self.random_state)
+        ensemble: Stagewise | LowRank
+        if self.n_components is None:
+            ensemble = (Corrective if self.corrective else Stagewise)(loss, costs, blocks)
+        else:
+            ensemble = LowRank(loss, costs, blocks, self.n_components, self.retraction)
+        return self._boost(LocalBooster(ensemble, schedule, rng), problem.names, space)
 
     def _minds_units(self) -> bool:
         given = [value for name, value in self.get_params().items() if name.startswith("lambda_")]
@@ -146,7 +144,7 @@ class _Boosting(Learner):
         usual = int(np.clip(_ANCHORS / n_tasks, *_ANCHORS_PER_TASK)) if automatic else None
         return usual if isinstance(self.max_anchors, str) else self.max_anchors
 
-    def _boost(self, booster: Booster, names: Array, space: Coordinates, shape: object) -> Fit:
+    def _boost(self, booster: Booster, names: Array, space: Coordinates) -> Fit:
         with progress("Boosting", booster.schedule.max_iter, self.verbose) as tick:
             result = boost(booster, tick)
         diagnostics: tuple[Diagnostic, ...] = ()
@@ -165,6 +163,7 @@ class _Boosting(Learner):
         }
         shared, *own = map(space.lift, result.factors)
         form = MetricForm.from_factors(own, shared, self.n_components)
+        shape = tuple(names), form.n_features, self.n_components
         return Fit(names, form, attributes, shape, diagnostics=diagnostics)
 
     def _forget(self, fit: Fit, code: int) -> Fit:
@@ -173,31 +172,34 @@ class _Boosting(Learner):
         names, *sizes = fit.memory  # of the fit: tasks that were added later come after these
         return replace(fit.without_task(code), memory=(names[:code] + names[code + 1 :], *sizes))
 
-    def _schedule(self, n_tasks: int, automatic: bool, small: bool) -> Schedule:
+    def _schedule(self, n_tasks: int, automatic: bool, small: bool) -> settings.Schedule:
         damped = automatic and not self.corrective
-        return make_schedule(n_tasks, self.max_iter, self.tol, damped, self.greedy, small)
+        return settings.make_schedule(n_tasks, self.max_iter, self.tol, damped, self.greedy, small)
 
-    def _ensemble(
-        self, loss: ExponentialLoss, costs: Array, start: Factors | None
-    ) -> Stagewise | LowRank:
-        if self.n_components is not None:
-            return LowRank(loss, costs, start, self.n_components, self.retraction)
-        return (Corrective if self.corrective else Stagewise)(loss, costs, start)
+    def _blocks(
+        self, start: Fit | None, names: Array, n_features: int, space: Coordinates, costs: Array
+    ) -> Factors:
+        """Return the blocks to go on from, in working coordinates. Afresh, they are empty."""
+        if start is None:
+            return [np.zeros((0, space.X.shape[1]))] * len(costs)
+        if start.memory != (tuple(names), n_features, self.n_components):
+            raise ValueError(
+                "warm_start=True needs the tasks, the number of features and n_components of "
+                "the last fit. Set warm_start=False to start afresh."
+            )
+        form = start.for_tasks(names).form
+        shared = form.bases[0] if form.bases else form.shared.own[:0]
+        blocks = [space.lower(factor) for factor in (shared, *(task.own for task in form.tasks))]
+        if self.n_components is not None:  # a task's factor holds both parts
+            return blocks
+        return [b if cost < np.inf else b[:0] for b, cost in zip(blocks, costs, strict=True)]
 
 
-def _blocks(start: Fit, names: Array, shape: Any, space: Coordinates, costs: Array) -> Factors:
-    """Return the blocks of the fit to go on from, in working coordinates."""
-    if start.memory != shape:
-        raise ValueError(
-            "warm_start=True needs the tasks, the number of features and n_components of "
-            "the last fit. Set warm_start=False to start afresh."
-        )
-    form = start.for_tasks(names).form
-    shared = form.bases[0] if form.bases else form.shared.own[:0]
-    blocks = [space.lower(factor) for factor in (shared, *(task.own for task in form.tasks))]
-    if shape[-1] is None:  # with a rank, a task's factor holds both parts
-        blocks = [b if cost < np.inf else b[:0] for b, cost in zip(blocks, costs, strict=True)]
-    return blocks
+def _costs(penalties: Penalties, space: Coordinates, automatic: Array) -> Array:
+    """Return each block's cost. With one task both see the same triplets, so the dearer is out."""
+    n_tasks = len(automatic) - 1
+    costs = penalties.working(space.scale**2 * np.array([n_tasks] + [1] * n_tasks), automatic)
+    return np.array([costs.min(), np.inf]) if n_tasks == 1 else costs
 
 
 @with_options
@@ -254,10 +256,10 @@ class MultitaskBoostMetric(_Boosting):
                     f"stagewise form runs on shards. Set {name}={usual}, or fit a sample in memory."
                 )
         self._record_columns(empty_like(X), reset=True)
-        data = read_shards(self, X, y, tasks)
+        data = ShardedProblem(self, X, y, tasks)
         outline, bounds, names, mean = data.outline, data.bounds, data.names, data.mean
         warn_of_unused_options(self, outline)
-        penalties, small = self._penalties(outline.names), is_small(data.n_rows, len(mean))
+        penalties, small = self._penalties(outline.names), settings.is_small(data.n_rows, len(mean))
         automatic, dtype = penalties.are_automatic, np.float64 if small else np.float32
         if not automatic:  # it looks at a sample, so one shard will do
             first = data.problems.pick([0])
@@ -266,20 +268,16 @@ class MultitaskBoostMetric(_Boosting):
         counts = self.n_targets, self.n_impostors, self._anchors(outline.n_tasks, automatic)
         triplets, distance, sizes = data.triplets(space, automatic, dtype, *counts)
         del data  # so that the workers let go of the rows as given
-        costs = block_costs(penalties, space.scale, distance, sizes)
+        costs = _costs(penalties, space, settings.automatic_costs(distance, sizes))
         schedule = self._schedule(outline.n_tasks, automatic, small)
-        shape = (tuple(outline.names), len(mean), None)
-        blocks = [np.zeros((0, len(mean)))] * len(costs)
-        if start is not None:
-            blocks = _blocks(start, outline.names, shape, space, costs)
+        blocks = self._blocks(start, outline.names, len(mean), space, costs)
         rng = make_generator(self.random_state)
         booster = ShardedBooster(triplets, bounds, dtype, costs, blocks, schedule, rng)
         del triplets
-        fit = self._boost(booster, outline.names, space, shape)
-        return replace(fit.for_tasks(names), mean=mean)
+        return replace(self._boost(booster, outline.names, space).for_tasks(names), mean=mean)
 
     def _penalties(self, names: Array) -> Penalties:
-        return Penalties.read(self.lambda_shared, self.lambda_task, TASK_COSTS, names)
+        return Penalties.read(self.lambda_shared, self.lambda_task, settings.TASK_COSTS, names)
 
 
 @with_options

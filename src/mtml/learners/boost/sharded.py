@@ -1,7 +1,7 @@
 """Boosting's problem when its rows stay on Dask workers: checks, coordinates and triplets."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,18 +19,36 @@ from mtml.core.tasks import encode
 from mtml.fitting.checks import warn_uninformative
 from mtml.fitting.coordinates import Coordinates, centred_blocks, measure_spreads, shrink_outsized
 from mtml.learners.base import Learner
-from mtml.learners.boost.settings import task_sizes
+from mtml.solvers.boosting.settings import task_sizes
 
 
-class ShardedProblem(NamedTuple):
-    """The tasks that teach something, as a canonical problem on each shard."""
+class ShardedProblem:
+    """The tasks of a Dask collection that teach something, as a canonical problem on each shard.
 
-    problems: Shards[Problem]  # their terms all have weight 1
-    outline: Problem  # those tasks' names and weights, with a dummy row for each
-    bounds: Array  # where each shard's tasks start
-    n_rows: int
-    names: Array  # of all tasks
-    mean: Array  # of all rows
+    There, all terms have weight 1. `outline` has the tasks' names and weights, and a row for each.
+    """
+
+    def __init__(self, learner: Learner, X: Any, y: Any, tasks: Any) -> None:
+        if y is None:
+            raise ValueError("MultitaskBoostMetric requires y to be passed, but y is None.")
+        shards, names, sizes, bounds = by_task(X, y, tasks, option(learner, "task_column"))
+        weights, codes = (
+            read_task_weights(option(learner, "task_weight"), names),
+            np.arange(len(names)),
+        )
+        problems = shards.map(_problem, Shards.each(names[own] for own in spans(bounds)))
+        masks, sums = zip(*problems.gather(_survey), strict=True)
+        informative = np.concatenate(masks)
+        if not informative.any():
+            problems.pick([0]).gather(require_information)
+        outline = Problem.build(np.zeros((len(names), 1)), names, codes, weights, codes)
+        warn_uninformative(outline, informative)
+        counts = np.array([mask.sum() for mask in masks])
+        self.problems = problems.pick(np.flatnonzero(counts)).map(_informative_part)
+        self.outline = outline.subset(np.flatnonzero(informative))
+        self.bounds = np.cumsum([0, *counts[counts > 0]])  # where each shard's tasks start
+        self.n_rows = int(sizes[informative].sum())
+        self.names, self.mean = names, np.sum(sums, axis=0) / sizes.sum()  # of all tasks and rows
 
     def coordinates(self, whiten: bool) -> Coordinates:
         """Return the coordinates, without rows. `whiten` also tames wild cells and units."""
@@ -53,30 +71,6 @@ class ShardedProblem(NamedTuple):
         each = Shards.each(weights[own] for own in spans(self.bounds))
         distance = float(np.average(distances, weights=n_pairs))
         return triplets.map(_weighted, each), distance, sizes * weights
-
-
-def read_shards(learner: Learner, X: Any, y: Any, tasks: Any) -> ShardedProblem:
-    """Check a Dask collection and its labels, for a learner that has recorded the columns."""
-    title = type(learner).__name__
-    if y is None:
-        raise ValueError(f"{title} requires y to be passed, but the target y is None.")
-    shards, names, sizes, bounds = by_task(X, y, tasks, option(learner, "task_column"))
-    weights, codes = read_task_weights(option(learner, "task_weight"), names), np.arange(len(names))
-    problems = shards.map(_problem, Shards.each(names[own] for own in spans(bounds)))
-    masks, sums = zip(*problems.gather(_survey), strict=True)
-    informative = np.concatenate(masks)
-    if not informative.any():
-        problems.pick([0]).gather(require_information)
-    outline = Problem.build(np.zeros((len(names), 1)), names, codes, weights, codes)
-    warn_uninformative(outline, informative)
-    counts = np.array([mask.sum() for mask in masks])
-    problems = problems.pick(np.flatnonzero(counts)).map(_informative_part)
-    outline, bounds = (
-        outline.subset(np.flatnonzero(informative)),
-        np.cumsum([0, *counts[counts > 0]]),
-    )
-    mean = np.sum(sums, axis=0) / sizes.sum()
-    return ShardedProblem(problems, outline, bounds, int(sizes[informative].sum()), names, mean)
 
 
 def _triplets(

@@ -31,15 +31,15 @@ def block_distances(loss: ExponentialLoss, factors: Factors) -> Array:
 class Stagewise:
     """Adds directions and never revisits their weights."""
 
-    def __init__(self, loss: ExponentialLoss, costs: Array, start: Factors | None) -> None:
+    def __init__(self, loss: ExponentialLoss, costs: Array, start: Factors) -> None:
         self.loss, self.costs, self.penalty = loss, costs, 0.0
         self.directions: list[list[Array]] = [[] for _ in costs]
         self.weights: list[list[float]] = [[] for _ in costs]
-        if start is not None:
-            for block, factor in enumerate(start):
-                for row in factor[factor.any(axis=1)]:
-                    length = float(np.linalg.norm(row))
-                    self._record(block, (row / length).astype(loss.dtype), length**2)
+        for block, factor in enumerate(start):
+            for row in factor[factor.any(axis=1)]:
+                length = float(np.linalg.norm(row))
+                self._record(block, (row / length).astype(loss.dtype), length**2)
+        if self.penalty:
             loss.accept(0, loss.at(block_distances(loss, start)))
 
     def add(self, block: int, direction: Array, step: Step) -> bool:
@@ -111,17 +111,14 @@ class LowRank:
     """
 
     def __init__(
-        self, loss: ExponentialLoss, costs: Array, start: Factors | None, rank: int, retraction: str
+        self, loss: ExponentialLoss, costs: Array, start: Factors, rank: int, retraction: str
     ) -> None:
         self.loss, self.costs, self.rank, self.retraction = loss, costs, rank, retraction
         self.penalty = 0.0
-        # No columns at first: a small random start makes SROMU explode, and a large one stays.
-        self._empty = np.zeros((0, loss.pairs.X.shape[1]))
-        own = [self._empty] * loss.pairs.n_tasks if start is None else start[1:]
-        self._factors = [factor[factor.any(axis=1)].T for factor in own]
-        self._inverses: list[Array | None] = [None] * len(own)
-        if start is not None:
-            loss.accept(0, loss.at(block_distances(loss, self.factors())))
+        # Afresh they have no columns: a small random start makes SROMU explode, a large one stays.
+        self._factors = [factor[factor.any(axis=1)].T for factor in start[1:]]
+        self._inverses: list[Array | None] = [None] * len(self._factors)
+        loss.accept(0, loss.at(block_distances(loss, self.factors())))
 
     def add(self, block: int, direction: Array, step: Step) -> bool:
         """Apply a step, and say whether any task's metric changed."""
@@ -151,7 +148,7 @@ class LowRank:
 
     def factors(self) -> Factors:
         """Return an empty shared block, and each task's whole factor."""
-        return [self._empty, *(factor.T for factor in self._factors)]
+        return [self._factors[0].T[:0], *(factor.T for factor in self._factors)]
 
     def _inverse(self, task: int) -> Array:
         inverse = self._inverses[task]

@@ -71,8 +71,8 @@ class ExponentialLoss:
 
     def at(self, distances: Array) -> State:
         """Evaluate all stars at these squared pair distances."""
-        logits = np.where(self.used, self.signs * distances, -np.inf)
-        return self._evaluate(logits, self.stars(0), -inf)
+        origin = np.where(self.used, 0, self.dtype.type(-inf))
+        return self._evaluate(origin, self.stars(0), -inf, self.signs * distances, 1)
 
     def current(self, block: int) -> State:
         """Return the present state of a block's stars."""
@@ -90,13 +90,7 @@ class ExponentialLoss:
 
     def moved(self, block: int, start: State, change: Array, step: float = 1.0) -> State:
         """Evaluate a block's stars with `step` times `change` added to their logits."""
-        logits = np.empty(change.shape, np.result_type(change, self.dtype))
-
-        def move(part: slice) -> None:
-            own = np.multiply(change[:, part], self.dtype.type(step), out=logits[:, part])
-            own += start.logits[:, part]
-
-        return self._evaluate(logits, self.stars(block), start.rest, move)
+        return self._evaluate(start.logits, self.stars(block), start.rest, change, step)
 
     def accept(self, block: int, state: State) -> None:
         """Make a block's trial state the present one."""
@@ -148,19 +142,17 @@ class ExponentialLoss:
         return self.moments(self.state, np.where(self.used, self.state.logits, 0))[0]
 
     def _evaluate(
-        self,
-        logits: Array,
-        stars: slice,
-        rest: float,
-        prepare: Callable[[slice], None] = lambda part: None,
+        self, start: Array, stars: slice, rest: float, change: Array, step: float
     ) -> State:
-        """Return the state at these logits. `prepare` writes a part of them just before its use."""
+        """Return the state at the logits `start` + `step`·`change`."""
+        logits = np.empty(change.shape, np.result_type(change, self.dtype))
         shares, log_weights = np.empty_like(logits), self._log_weights[stars]
         worst = np.empty(logits.shape[1], logits.dtype)
         masses = np.empty(logits.shape[1])
 
         def fill(part: slice) -> float:
-            prepare(part)
+            moved = np.multiply(change[:, part], self.dtype.type(step), out=logits[:, part])
+            moved += start[:, part]
             own = shares[:, part]
             near, far = own[self.near], own[self.far]
             near_logits, far_logits = logits[self.near, part], logits[self.far, part]

@@ -25,7 +25,7 @@ from mtml.solvers.boosting.directions import Candidate, DirectionFinder
 from mtml.solvers.boosting.ensembles import Factors, block_distances
 from mtml.solvers.boosting.line_search import Line, Step
 from mtml.solvers.boosting.loss import ExponentialLoss, State
-from mtml.solvers.boosting.solver import Schedule
+from mtml.solvers.boosting.settings import Schedule
 
 _ROUNDS_REPLAYED = 3  # at most, after a worker is lost
 _WAVES = 3
@@ -41,11 +41,12 @@ class _Report(NamedTuple):
 
 
 Stage = tuple[State, _Report]
+_Job = tuple[int, Array, float]  # a block of the shard, a direction and its cost
 _Search = tuple[float, float, int, int]  # the log of the whole sum, threshold, width and seed
 
 
 class ShardedBooster:
-    """The `Booster` of triplets in shards. It holds the metric, and the shards its margins.
+    """A `LocalBooster` for triplets in shards. It holds the metric, and the shards its margins.
 
     `bounds` says where each shard's tasks start, and `dtype` is that of their rows.
     """
@@ -147,7 +148,7 @@ class ShardedBooster:
         if not candidates:
             return
         homes = np.searchsorted(self.bounds, [c.block for c in candidates]) - 1
-        jobs: list[list[tuple[int, Array, float]]] = [[] for _ in self._tasks]
+        jobs: list[list[_Job]] = [[] for _ in self._tasks]
         for home, (_, block, direction) in zip(homes, candidates, strict=True):
             jobs[home].append((int(block - self.bounds[home]), direction, self.costs[block]))
         value, values = self.value, np.array([report.value for report in self._reports])
@@ -259,11 +260,7 @@ def _move(
 
 
 def _take_steps(
-    loss: ExponentialLoss,
-    stage: Stage,
-    jobs: list[tuple[int, Array, float]],
-    outside: float,
-    damping: float | None,
+    loss: ExponentialLoss, stage: Stage, jobs: list[_Job], outside: float, damping: float | None
 ) -> Stage:
     """Report each step as its job, its size, and the share of the whole sum that it removed."""
     if not jobs:

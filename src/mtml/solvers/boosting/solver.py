@@ -1,7 +1,7 @@
 """The boosting loop."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +10,9 @@ from mtml.compute.clock import out_of_time
 from mtml.solvers.boosting.directions import Candidate, DirectionFinder, StrongestFinder
 from mtml.solvers.boosting.ensembles import Corrective, Factors, LowRank, Stagewise
 from mtml.solvers.boosting.line_search import Line
+from mtml.solvers.boosting.settings import Schedule
+from mtml.solvers.boosting.sharded import ShardedBooster
 from mtml.solvers.descent import Stop, Tick
-
-
-class Schedule(NamedTuple):
-    """How much each round does."""
-
-    max_iter: int  # rank-one updates
-    tol: float  # converged means that no violation exceeds 1 + tol
-    per_round: int = 1  # the most updates between two searches for directions
-    widths: tuple[int, int] = (1, 1)  # the directions that the shared block, and a task's, offers
-    damping: float | None = None  # the share of a Newton step; None minimises F along the line
-    max_rounds: int | None = None  # with it, a round that lowers F by under tol / 10 is the last
-    greedy: bool = False  # the search is exact at any width
 
 
 class BoostResult(NamedTuple):
@@ -34,27 +24,8 @@ class BoostResult(NamedTuple):
     gap: float | None
 
 
-class Booster(Protocol):
-    """What the loop needs of a growing metric, wherever its triplets are."""
-
-    schedule: Schedule
-    corrective: bool
-
-    def find(self, threshold: float) -> list[Candidate]:
-        """Return directions whose violation exceeds `threshold`, strongest first, if any does."""
-
-    def advance(self, candidates: list[Candidate], room: int) -> Iterator[tuple[float, bool]]:
-        """Take up to `room` steps. After each, yield F and whether it would fall for ever."""
-
-    def end_round(self) -> tuple[float, bool]:
-        """Return F, and whether every margin exceeds the penalty."""
-
-    def finish(self) -> tuple[Factors, float | None]:
-        """Return a factor for each block, and the duality gap if there is one."""
-
-
 class LocalBooster:
-    """The `Booster` of triplets in this process."""
+    """Grows a metric on triplets that are in this process."""
 
     def __init__(
         self, ensemble: Stagewise | LowRank, schedule: Schedule, rng: np.random.Generator
@@ -67,17 +38,17 @@ class LocalBooster:
         )
 
     def find(self, threshold: float) -> list[Candidate]:
-        """Search approximately first: only the claim to have converged needs exact values."""
+        """Return directions whose violation exceeds `threshold`, strongest first, if any does."""
         if self.strongest:
             return self.strongest.find(threshold)
         weights = self.loss.pair_weights()
         candidates = self.finder.find(weights, threshold)
         if candidates or self.finder.is_exact:
-            return candidates
+            return candidates  # only the claim to have converged needs converged eigenvalues
         return self.finder.find(weights, threshold, exact=True)
 
     def advance(self, candidates: list[Candidate], room: int) -> Iterator[tuple[float, bool]]:
-        """Try the candidates in turn, since a rank limit or an earlier step can spoil one."""
+        """Take up to `room` steps. After each, yield F and whether it would fall for ever."""
         ensemble, damping = self.ensemble, self.schedule.damping
         for _, block, direction in candidates:
             step = Line(self.loss, block, direction).search(ensemble.costs[block], damping)
@@ -87,7 +58,7 @@ class LocalBooster:
                     return
 
     def end_round(self) -> tuple[float, bool]:
-        """Correct the weights, in the corrective form."""
+        """Return F, and whether every margin exceeds the penalty."""
         if isinstance(self.ensemble, Corrective):
             self.ensemble.correct()
         state, penalty = self.loss.state, self.ensemble.penalty
@@ -102,6 +73,9 @@ class LocalBooster:
         violated = self.finder.find(self.loss.pair_weights(), 1, exact=True)
         scale = violated[0].violation if violated else 1.0
         return scale * self.ensemble.penalty - self.loss.mean_margin()
+
+
+Booster = LocalBooster | ShardedBooster
 
 
 def boost(booster: Booster, on_update: Tick = int) -> BoostResult:

@@ -1,12 +1,12 @@
 """What boosting chooses for itself: the penalties and the work in a round."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.constraints.triplets import Triplets
-from mtml.learners.penalties import Penalties
 from mtml.solvers.boosting.directions import SMALL
-from mtml.solvers.boosting.solver import Schedule
 
 _SHARED_COST = 1e-3  # of the mean squared distance of a constrained pair
 TASK_COSTS = 5.0  # all task blocks together cost this many times the shared one
@@ -15,6 +15,18 @@ _ROUNDS = 10
 _WIDTHS = (8, 4)
 _FEW_TASKS = 16
 _FEW_ROWS = 10_000
+
+
+class Schedule(NamedTuple):
+    """How much each round does."""
+
+    max_iter: int  # rank-one updates
+    tol: float  # converged means that no violation exceeds 1 + tol
+    per_round: int = 1  # the most updates between two searches for directions
+    widths: tuple[int, int] = (1, 1)  # the directions that the shared block, and a task's, offers
+    damping: float | None = None  # the share of a Newton step; None minimises F along the line
+    max_rounds: int | None = None  # with it, a round that lowers F by under tol / 10 is the last
+    greedy: bool = False  # the search is exact at any width
 
 
 def make_schedule(
@@ -45,12 +57,9 @@ def task_sizes(triplets: Triplets) -> Array:
     return np.array([weights[stars].sum() for stars in triplets.pairs.stars])
 
 
-def block_costs(penalties: Penalties, scale: float, mean_distance: float, sizes: Array) -> Array:
-    """Price the blocks for rows times `scale`. Automatic costs follow the pairs' own lengths."""
+def automatic_costs(mean_distance: float, sizes: Array) -> Array:
+    """Price the blocks by the constrained pairs' own scale, so that X's units do not matter."""
     # The noise in a task's gradient grows as the root of its share of the triplets.
     roots = np.sqrt(sizes)
     own = np.where(sizes > 0, TASK_COSTS * roots / roots.sum(), np.inf)
-    units = scale**2 * np.append(len(sizes), np.ones(len(sizes)))
-    costs = penalties.working(units, _SHARED_COST * mean_distance * np.append(1, own))
-    # With one task both blocks see the same triplets, so the dearer is ruled out.
-    return np.array([costs.min(), np.inf]) if len(sizes) == 1 else costs
+    return _SHARED_COST * mean_distance * np.append(1, own)
