@@ -9,7 +9,7 @@ from urllib.response import addinfourl
 import numpy as np
 import pytest
 
-from mtml.datasets import fetch_isolet, public
+from mtml.datasets import fetch_isolet
 
 # Each of 150 speakers says the alphabet twice; two Fs and an M are lost.
 LETTERS = np.delete(np.tile(np.repeat(np.arange(1, 27), 2), 150), [4690, 4742, 6264])
@@ -85,6 +85,6 @@ def test_the_rows_become_five_speaker_groups(tmp_path):
 )
 def test_other_data_is_refused(monkeypatch, n_features, value, labels, message):
     reply = np.full((len(labels), n_features), value), labels.astype(str)
-    monkeypatch.setattr(public, "fetch_openml", lambda *_, **__: reply)
+    monkeypatch.setattr("mtml.datasets.fetch_openml", lambda *_, **__: reply)
     with pytest.raises(ValueError, match=message):
         fetch_isolet()

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned
 from mtml.core.inputs import column_names, split_task_column
-from mtml.core.options import MOST, RULES, refuse_endless
+from mtml.core.options import MOST, RULES, Rule, refuse_endless
 from mtml.core.state import Stored, require_fitted
 from mtml.core.tasks import SHARED, codes_in, look_up, require_task
 from mtml.core.text import quote
@@ -77,6 +77,7 @@ class TaskEstimator(Stored):
     __metadata_request__fit: ClassVar = {"tasks": True}
 
     _state: ClassVar = {"columns": "_columns"}
+    _rules: ClassVar[dict[str, Rule]] = {}  # where it takes less than `RULES` allows
     _most: ClassVar[dict[str, int]] = {}
 
     task_column: str | int | None
@@ -89,10 +90,10 @@ class TaskEstimator(Stored):
         return getattr(self, name)
 
     def _check_options(self) -> None:
-        defaults = signature(type(self)).parameters
+        defaults, rules = signature(type(self)).parameters, RULES | self._rules
         for name, value in self.get_params(deep=False).items():
-            if name in RULES and not (value is None and defaults[name].default is None):
-                RULES[name].check(name, value)
+            if name in rules and not (value is None and defaults[name].default is None):
+                rules[name].check(name, value)
             refuse_endless(name, value, MOST | self._most)
 
     @contextmanager

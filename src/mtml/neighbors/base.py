@@ -7,14 +7,20 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from mtml.columns.checks.findings import report
 from mtml.columns.checks.ranges import Ranges
 from mtml.columns.encoder import has_terms, number_columns, without_unused_levels
 from mtml.columns.rows import spell_tasks
 from mtml.compute.arrays import Array, Matrix, Table
-from mtml.core.estimator import TaskEstimator, forget_name, last_step, with_columns_renamed
+from mtml.core.estimator import (
+    TaskEstimator,
+    first_steps,
+    forget_name,
+    last_step,
+    with_columns_renamed,
+    with_last_step,
+)
 from mtml.core.options import COUNT
 from mtml.core.snapshots import atomic_update, on_snapshot
 from mtml.core.state import require_fitted
@@ -96,9 +102,7 @@ class RowSearch(TaskEstimator):
         """
         if own := X is None:
             if tasks is not None:
-                raise ValueError(
-                    "Got tasks= without X; the training rows already have their tasks."
-                )
+                raise ValueError("Got tasks= without X; the training rows have their own.")
             rows = self._own_rows("kneighbors with no X")
         X, codes = (rows.X, rows.codes) if own else self._read_queries(X, tasks)
         k = self._list_length(codes, n_neighbors, own, other_tasks)
@@ -209,10 +213,7 @@ class RowSearch(TaskEstimator):
 
     def _use(self, learner: Any) -> None:
         """Put a changed copy in the learner's place."""
-        if isinstance(self.metric_, Pipeline):
-            *head, (name, _) = self.metric_.steps
-            learner = Pipeline([*head, (name, learner)])
-        self.metric_ = learner
+        self.metric_ = with_last_step(self.metric_, learner)
 
     def _adopt(self, rows: Rows, removed: Array) -> None:
         """Answer from these rows from now on."""
@@ -283,9 +284,11 @@ class RowSearch(TaskEstimator):
             raise
 
     def _count(self, task: int) -> int:
-        return int(
-            np.median(self._index.n_neighbors) if task == SHARED else self._index.n_neighbors[task]
-        )
+        """Return a task's number of neighbours. A stated one may have been set since the fit."""
+        if not isinstance(stated := getattr(self, "n_neighbors", "auto"), str):
+            return stated
+        counts = self._index.n_neighbors
+        return int(np.median(counts) if task == SHARED else counts[task])
 
     def _list_sizes(self, codes: Array, others: bool) -> dict[int, int]:
         """Return how many rows each of the queries' tasks can list, and warn of any with none."""
@@ -329,13 +332,8 @@ def index_of(model: RowSearch, what: str = "This") -> NeighborIndex:
 
 def encoded_rows(model: RowSearch, X: Matrix) -> Array | None:
     """Return rows of the index as the encoder gave them, or None if a Pipeline has mixed them."""
-    steps = model.metric_.steps[:-1] if isinstance(model.metric_, Pipeline) else []
-    for _, step in reversed(steps):
-        if (
-            not len(X)
-            or X.shape[1] != step.n_features_in_
-            or not hasattr(step, "inverse_transform")
-        ):
+    for step in reversed(first_steps(model.metric_)):
+        if not (len(X) and hasattr(step, "inverse_transform")) or X.shape[1] != step.n_features_in_:
             return None
         X = step.inverse_transform(X)
     return np.asarray(X)

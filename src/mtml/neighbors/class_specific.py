@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from mtml.compute.arrays import Array, Matrix, Table, rows_by_code
 from mtml.constraints.checks import require_information
@@ -14,18 +13,18 @@ from mtml.constraints.problem import Problem
 from mtml.constraints.triplets import make_triplets
 from mtml.core.estimator import option
 from mtml.core.inputs import read_features
-from mtml.core.options import COUNT, Seed
+from mtml.core.options import COUNT
 from mtml.core.state import with_options
 from mtml.core.tasks import SHARED, as_vector, codes_in, encode, read_tasks
 from mtml.fitting.blending import spread
 from mtml.fitting.coordinates import Coordinates
-from mtml.learners.base import Learner, core_of, rescale, train
+from mtml.learners.base import core_of, rescale, train
 from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.classifier import VotingClassifier
-from mtml.neighbors.fitted import document_search
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
+from mtml.neighbors.search import document_search
 
 
 @document_search
@@ -52,29 +51,21 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    borrow_neighbors, encoder = False, None
+    _rules: ClassVar = {"n_neighbors": COUNT}
+    _default_metric: ClassVar = BayesianMultitaskMetric(model="paper")
+    # Fixed here, and so no options.
+    borrow_neighbors: ClassVar = False  # type: ignore[misc]
+    encoder: ClassVar = None  # type: ignore[misc]
 
-    metric: Learner | Pipeline | None = field(default=None, kw_only=False)
     n_neighbors: int = 3
     weights: str = "uniform"
-    task_column: str | int | None = None
-    handle_unknown: str = "error"
-    random_state: Seed = None
-    n_jobs: int | None = None
 
-    def _default_metric(self) -> Learner:
-        return BayesianMultitaskMetric(model="paper")
-
-    def _train(
-        self, learner: Learner, X: Table, y: Any, tasks: Any, **extras: Any
-    ) -> tuple[Problem, Array | None]:
+    def _train(self, X: Table, y: Any, tasks: Any, **extras: Any) -> tuple[Problem, dict[str, Any]]:
         if extras["descriptors"] is not None:
             raise ValueError("Class-specific metrics cannot use task_descriptors.")
-        X = read_features(X)
-        (known, codes), (classes, labels) = (
-            read_tasks(tasks, X.shape[0]),
-            encode(y, "y", X.shape[0]),
-        )
+        X, learner = read_features(X), self._learner
+        known, codes = read_tasks(tasks, X.shape[0])
+        classes, labels = encode(y, "y", X.shape[0])
         problem = Problem.build(X, known, codes, np.ones(len(known)), labels).canonical()
         require_information(problem)
         core = core_of(learner)
@@ -83,25 +74,16 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
         triplets = problem.rows[make_triplets(problem, space.X, *counts).listed()]
 
         # A row serves several classes as an impostor, so each class gets its own copy of it.
-        cells = codes * len(classes) + labels
-        keys, triplets = np.unique(
-            cells[triplets[:, :1]] * len(labels) + triplets, return_inverse=True
-        )
+        names, cells = _name_cells(known, codes, classes, labels)
+        copies = cells[triplets[:, :1]] * len(labels) + triplets
+        keys, triplets = np.unique(copies, return_inverse=True)
         owners, rows = np.divmod(keys, len(labels))
-        present, cells = np.unique(cells, return_inverse=True)
-        pairs = zip(
-            known[present // len(classes)].tolist(),
-            classes[present % len(classes)].tolist(),
-            strict=True,
-        )
-        names = as_vector(list(pairs), "tasks", len(present))
         if isinstance(weights := option(learner, "task_weight"), Mapping):
             by_class = {cell: weights.get(cell, weights.get(cell[0], 1)) for cell in names}
             learner.set_params(task_weight=by_class)
         given = {"triplets": triplets.reshape(-1, 3)}
-        owners = names[np.searchsorted(present, owners)]
-        train(learner, X[rows], None, owners, given, applied=("n_targets", "n_impostors"))
-        return problem, codes_in(learner.tasks_, names)[cells]
+        train(learner, X[rows], None, names[owners], given, applied=("n_targets", "n_impostors"))
+        return problem, {"metrics": codes_in(learner.tasks_, names)[cells]}
 
     def _keep(self, index: NeighborIndex) -> None:
         """Give `metric_` the scales at which the search compares classes."""
@@ -119,10 +101,7 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
 
     def _adopt(self, rows: Rows, removed: Array) -> None:
         """Forget the metrics of classes with no rows left. A new class gets the shared one."""
-        size = len(rows.classes)
-        cells, members = np.unique(rows.codes * size + rows.y, return_inverse=True)
-        pairs = rows.tasks[cells // size].tolist(), rows.classes[cells % size].tolist()
-        names = as_vector(list(zip(*pairs, strict=True)), "tasks", len(cells))
+        names, members = _name_cells(rows.tasks, rows.codes, rows.classes, rows.y)
         known = self._learner.tasks_
         for cell in known[codes_in(names, known) == SHARED]:
             self._use(copy(self._learner).remove_task(cell))
@@ -132,6 +111,9 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
     def _read_features(self, X: Table) -> Matrix:
         return read_features(X)
 
-    def _check_options(self) -> None:
-        COUNT.check("n_neighbors", self.n_neighbors)
-        super()._check_options()
+
+def _name_cells(tasks: Array, codes: Array, classes: Array, labels: Array) -> tuple[Array, Array]:
+    """Return the pairs `(task, label)` that rows have, and each row's index into them."""
+    cells, members = np.unique(codes * len(classes) + labels, return_inverse=True)
+    pairs = tasks[cells // len(classes)].tolist(), classes[cells % len(classes)].tolist()
+    return as_vector(list(zip(*pairs, strict=True)), "tasks", len(cells)), members

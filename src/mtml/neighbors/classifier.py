@@ -1,39 +1,35 @@
 """Nearest-neighbour classification."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import field
+from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.pipeline import Pipeline
 
 from mtml.columns.checks.findings import Finding, report
 from mtml.columns.checks.table import check_predictions
 from mtml.columns.encoded import is_raw
-from mtml.columns.encoder import TableEncoder
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.compute.rows import scramble
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import agreement
 from mtml.core.inputs import check_order, count_rows
-from mtml.core.options import Seed
 from mtml.core.snapshots import atomic_update, on_snapshot
 from mtml.core.state import require_fitted, with_options
-from mtml.core.tasks import SHARED, accuracy, as_vector, present_codes
+from mtml.core.tasks import SHARED, accuracy, as_vector
 from mtml.core.text import quote
-from mtml.learners.base import Learner
 from mtml.learners.fitted import fit_of
-from mtml.neighbors.fitted import NeighborSearch, document_search
 from mtml.neighbors.index import is_beginner
 from mtml.neighbors.rows import Rows
+from mtml.neighbors.search import NeighborSearch, document_search
 from mtml.neighbors.searcher import Neighborhood
 from mtml.neighbors.votes import Poll, Voters
 
 _FEWEST_VOTERS, _CHECKED_ROWS = 10, 2000
 
 
+@with_options
 class VotingClassifier(ClassifierMixin, NeighborSearch):
     """Labels a row by the vote of its nearest training rows."""
 
@@ -42,7 +38,7 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
     __metadata_request__predict_proba: ClassVar = {"tasks": True}
     __metadata_request__score: ClassVar = {"tasks": True}
 
-    weights: str
+    weights: str = "auto"
 
     @atomic_update
     def fit(
@@ -73,13 +69,11 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
         -------
         self
         """
-        with self._fitting():
-            if y is None:
-                raise ValueError("A classifier requires y to be passed, but the target y is None.")
-            extras = {"groups": groups, "descriptors": task_descriptors}
-            self._keep(self._fit_rows(X, y, tasks, ids, **extras))
-            if self.encoder_ is not None:
-                self._check_votes()
+        if y is None:
+            raise ValueError("A classifier requires y to be passed, but the target y is None.")
+        self._fit_rows(X, y, tasks, ids, groups=groups, descriptors=task_descriptors)
+        if self.encoder_ is not None:
+            self._check_votes()
         return self
 
     @on_snapshot
@@ -107,12 +101,8 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
             dtype = object if unknown or idle.any() else self.classes_.dtype  # to hold None
             return map_partitions(self, "predict", X, tasks, None, dtype)
         X, codes = self._read_queries(X, tasks)
-        winners = np.full(len(codes), -1)
-
-        def write(asked: Array, _: Poll, chosen: Array, __: Array) -> None:
-            winners[asked] = chosen
-
-        if not all(self._vote(X, codes, write).values()):
+        winners = self._vote(X, codes)
+        if not all(self._list_sizes(codes, others=True).values()):
             return np.append(self.classes_.astype(object), np.array([None]))[winners]
         return self.classes_[winners]
 
@@ -138,11 +128,8 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
             return map_partitions(self, "predict_proba", X, tasks, list(self.classes_), np.float64)
         X, codes = self._read_queries(X, tasks)
         probabilities = np.zeros((len(codes), len(self.classes_)))
-
-        def write(asked: Array, poll: Poll, _: Array, shares: Array) -> None:
-            probabilities[asked[poll.queries], poll.labels] = shares
-
-        self._check_voters(self._vote(X, codes, write))
+        self._vote(X, codes, probabilities)
+        self._check_voters(self._list_sizes(codes, others=True))
         return probabilities
 
     @on_snapshot
@@ -182,27 +169,21 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
         """Warn of a class that never wins, even though each row votes for itself."""
         rows = self._index.rows
         rows = rows.take(np.argsort(scramble(np.arange(len(rows))))[:_CHECKED_ROWS])
-        winners = np.zeros(len(rows), int)
-        self._vote(rows.X, rows.codes, lambda i, _, won, __: winners.put(i, won))
+        winners = self._vote(rows.X, rows.codes)
         report(check_predictions(self.classes_[rows.y], self.classes_[winners]))
 
-    def _vote(
-        self, X: Matrix, codes: Array, write: Callable[[Array, Poll, Array, Array], None]
-    ) -> dict[int, int]:
-        """Give `write` blocks of query rows, with their poll, its winners and its shares.
+    def _vote(self, X: Matrix, codes: Array, probabilities: Array | None = None) -> Array:
+        """Return each query's class, or -1 if no row can vote, and fill in any `probabilities`."""
+        winners, weights = np.full(len(codes), -1), self._weighting()
 
-        Return how many rows each of the queries' tasks has to vote.
-        """
-        index, weights = self._index, self._weighting()
-
-        def visit(task: int, asked: Array, found: Neighborhood, _: Any, voters: Voters) -> None:
+        def count(task: int, asked: Array, found: Neighborhood, voters: Voters) -> None:
             poll = Poll(voters, found)
-            write(asked, poll, *poll.decide(self._count(task), weights))
+            winners[asked], shares = poll.decide(self._count(task), weights)
+            if probabilities is not None:
+                probabilities[asked[poll.queries], poll.labels] = shares
 
-        index.search(fit_of(self._learner), X, codes, self._count, visit, self.n_jobs)
-        sizes = {task: index.n_searched(task) for task in present_codes(codes)}
-        self._warn_of_no_rows([task for task, size in sizes.items() if not size])
-        return sizes
+        self._index.search(fit_of(self._learner), X, codes, self._count, count, self.n_jobs)
+        return winners
 
 
 @document_search
@@ -235,16 +216,6 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
         The labels of all tasks.
     """
 
-    metric: Learner | Pipeline | None = field(default=None, kw_only=False)
-    n_neighbors: int | str = "auto"
-    borrow_neighbors: str | bool = "auto"
-    weights: str = "auto"
-    task_column: str | int | None = None
-    handle_unknown: str = "error"
-    random_state: Seed = None
-    n_jobs: int | None = None
-    encoder: TableEncoder | None = None
-
     @atomic_update
     def add_task(
         self,
@@ -273,26 +244,25 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
         -------
         self
         """
-        with self._fitting():
-            require_fitted(self)
-            if y is None:
-                self._check_lending(f"Task {quote([task])} has no labels")
-                self._keep(
-                    self._index.with_task(self._with_task(None, None, task, descriptor, None), True)
-                )
-                return self
-            if X is None:
-                raise ValueError("add_task got y without X.")
-            X, y, _, ids, _ = self._read_added(X, y, None, ids)
-            y = as_vector(y, "y", count_rows(X))
-            rows, borrows = self._with_task(X, y, task, descriptor, ids), self._usually_borrows()
-            beginner = self._index.labels_agree and is_beginner(rows, len(self.tasks_))
-            if (borrows or beginner) and self.borrow_neighbors == "auto":
-                borrows = _newest_agrees(rows, beginner)
-            # With more neighbours than this, other classes would always outvote a row's own.
-            most = 2 * int(np.median(np.unique(rows.y[-len(y) :], return_counts=True)[1]))
-            alone = self.n_neighbors == "auto" and not borrows
-            self._keep(self._index.with_task(rows, borrows, most if alone else np.inf))
+        self._check_options()
+        require_fitted(self)
+        if y is None:
+            self._check_lending(f"Task {quote([task])} has no labels")
+            rows = self._with_task(None, None, task, descriptor, None)
+            self._keep(self._index.with_task(rows, borrows=True))
+            return self
+        if X is None:
+            raise ValueError("add_task got y without X.")
+        X, y, _, ids, _ = self._read_added(X, y, None, ids)
+        y = as_vector(y, "y", count_rows(X))
+        rows, borrows = self._with_task(X, y, task, descriptor, ids), self._usually_borrows()
+        beginner = self._index.labels_agree and is_beginner(rows, len(self.tasks_))
+        if (borrows or beginner) and self.borrow_neighbors == "auto":
+            borrows = _newest_agrees(rows, beginner)
+        # With more neighbours than this, other classes would always outvote a row's own.
+        most = 2 * int(np.median(np.unique(rows.y[-len(y) :], return_counts=True)[1]))
+        alone = self.n_neighbors == "auto" and not borrows
+        self._keep(self._index.with_task(rows, borrows, most if alone else np.inf))
         return self
 
 

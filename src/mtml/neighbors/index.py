@@ -30,8 +30,8 @@ _FEWEST, _MOST = 256, 4096  # queries in a piece
 _PIECE_DISTANCES, _PIECE_VOTES = 2**22, 2**18
 _PIECES_A_THREAD = 8  # at a time, since a waiting piece keeps its task's searcher alive
 
-# Takes a task, some queries' positions in X, what they found, and the task's searcher and voters.
-Visit = Callable[[int, Array, Neighborhood, Searcher, Any], None]
+# Takes a task, some queries' positions in X, what they found, and the task's searcher.
+Visit = Callable[[int, Array, Neighborhood, Any], None]
 
 
 @stored("Index", "rows n_neighbors borrows labels_agree isolated")
@@ -42,26 +42,15 @@ class NeighborIndex:
     The fit's tasks lend to every task, and an added task only to later ones, so that it changes
     no older task's results. Where classes have metrics of their own, `rows.extras["metrics"]` has
     the one that measures the way to each row.
-
-    Attributes
-    ----------
-    rows : Rows
-    n_neighbors, borrows : ndarray of shape (tasks,)
-    labels_agree : bool
-        Whether labels were stated, or found, to mean the same in every task.
-    isolated : bool
-        Whether borrowing is off, so that a task with no rows of its own finds none.
     """
 
     rows: Rows
-    n_neighbors: Array
-    borrows: Array
-    labels_agree: bool
-    isolated: bool
+    n_neighbors: Array  # for each task
+    borrows: Array  # likewise
+    labels_agree: bool  # whether they were stated, or found, to mean the same in every task
+    isolated: bool  # whether borrowing is off, so that a task with no rows of its own finds none
     # By form and task, so that nothing built under one metric can serve another.
-    _cache: dict[tuple[MetricForm, int, bool], Any] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    _cache: dict[tuple[Any, ...], Searcher] = field(default_factory=dict, init=False, repr=False)
     _sizes: dict[tuple[int, bool], int] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -142,7 +131,7 @@ class NeighborIndex:
         shape = len(codes), k
         distances, positions = np.full(shape, np.inf), np.full(shape, -1, np.intp)
 
-        def write(task: int, asked: Array, found: Neighborhood, searcher: Searcher, _: Any) -> None:
+        def write(task: int, asked: Array, found: Neighborhood, searcher: Searcher) -> None:
             count = min(k, self.n_searched(task, others) - own)
             gaps, rows = searcher.listed(found, count + own)
             if own:  # among many equal rows a query may not find itself; the last is then dropped
@@ -178,22 +167,21 @@ class NeighborIndex:
         Visits come in any order and from several threads, so each must write only its own queries.
         """
 
-        def pieces() -> Iterator[tuple[int, Array, Searcher, Any]]:
+        def pieces() -> Iterator[tuple[int, Array, Searcher]]:
             for task, asked in rows_by_code(codes):
-                if (found := self._searcher(fit, task, others)) is None:
+                if (searcher := self._searcher(fit, task, others)) is None:
                     continue
-                searcher, voters = found
                 size = min(max(_PIECE_DISTANCES // len(searcher.sizes), _FEWEST), _MOST)
-                if voters is not None:  # equal rows can bring any number of classes to one spot
-                    votes = min(voters.most_at_a_spot * (count(task) + 1), len(voters.labels))
+                if isinstance(searcher, Voters):  # equal rows can bring many classes to one spot
+                    votes = min(searcher.most_at_a_spot * (count(task) + 1), len(searcher.labels))
                     size = min(size, _PIECE_VOTES // votes)
                 for block in blocks(len(asked), 1, size):
-                    yield task, asked[block], searcher, voters
+                    yield task, asked[block], searcher
 
-        def answer(piece: tuple[int, Array, Searcher, Any]) -> None:
-            task, asked, searcher, voters = piece
+        def answer(piece: tuple[int, Array, Searcher]) -> None:
+            task, asked, searcher = piece
             for found in searcher.around(X if len(asked) == len(codes) else X[asked], count(task)):
-                visit(task, asked[found.asked], found, searcher, voters)
+                visit(task, asked[found.asked], found, searcher)
 
         if len(codes) <= _FEWEST:
             for piece in pieces():
@@ -204,14 +192,13 @@ class NeighborIndex:
             while group := list(islice(waiting, _PIECES_A_THREAD * thread_count())):
                 thread_map(answer, group)
 
-    def _searcher(self, fit: Fit, task: int, others: bool) -> tuple[Searcher, Any] | None:
-        """Return a task's searcher and any voters, or None if it has no rows to search."""
+    def _searcher(self, fit: Fit, task: int, others: bool) -> Searcher | None:
+        """Return a task's searcher, or None if it has no rows to search."""
         key = fit.form, task, others and (task == SHARED or bool(self.borrows[task]))
-        if (found := self._cache.get(key)) is None and len(
-            rows := self.searched_rows(task, others)
-        ):
+        found = self._cache.get(key)
+        if found is None and len(rows := self.searched_rows(task, others)):
             kept = self._cache.copy().items()
-            held = sum(len(searcher.members) for _, (searcher, _) in kept)
+            held = sum(len(searcher.members) for _, searcher in kept)
             # Borrowing tasks would each keep a copy of all rows.
             full = held > len(self.rows) + _SPARE_ENTRIES // fit.form.width
             if full or any(form is not fit.form for (form, *_), _ in kept):
@@ -219,23 +206,18 @@ class NeighborIndex:
             found = self._cache[key] = self._built(fit, task, self.rows.take(rows))
         return found
 
-    def _built(self, fit: Fit, task: int, rows: Rows) -> tuple[Searcher, Any]:
+    def _built(self, fit: Fit, task: int, rows: Rows) -> Searcher:
         """Rows are named by their positions, so that a searcher outlasts changes to others."""
-        own_metrics, everyone, views = rows.extras.get("metrics"), np.arange(len(rows)), []
-        metrics = (
-            np.full(len(rows), self.metric_of(fit, task)) if own_metrics is None else own_metrics
-        )
+        by_class, everyone, views = rows.extras.get("metrics"), np.arange(len(rows)), []
+        metrics = np.full(len(rows), self.metric_of(fit, task)) if by_class is None else by_class
+        origin = self.origin(task).astype(float)
         for metric, members in rows_by_code(metrics):
             # A triplet compares distances under one metric only, so classes' scales are free.
-            size = 1 if own_metrics is None else spread(fit.form, metric, rows.X, everyone) or 1
-            project = partial(
-                _project, fit.form, self.origin(task).astype(float), metric, size**-0.5
-            )
+            size = 1 if by_class is None else spread(fit.form, metric, rows.X, everyone) or 1
+            project = partial(_project, fit.form, origin, metric, size**-0.5)
             views.append(View(members, project(rows.X[members]), project))
-        searcher = Searcher(views, keys := fingerprints(rows.X), rows.positions)
-        return searcher, None if rows.classes is None else Voters(
-            searcher, rows.y, keys, rows.y.max() + 1
-        )
+        given = views, fingerprints(rows.X), rows.positions
+        return Searcher(*given) if rows.classes is None else Voters(*given, rows.y)
 
 
 def is_beginner(rows: Rows, task: int) -> bool:

@@ -20,38 +20,19 @@ from mtml.neighbors.privacy import private_classes
 @stored("Rows", "X tasks codes positions n_given n_first n_fitted ids classes y extras")
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Training rows, as the learner takes them. It never changes: an update makes a new one.
-
-    Attributes
-    ----------
-    X : matrix of shape (rows, features)
-    tasks, codes : ndarray
-        The tasks' names, and each row's index into them.
-    positions : ndarray
-        Each row's place among all that the user ever gave, in ascending order.
-    n_given, n_first : int
-        The positions handed out so far, none of which is used again, and those of the fit.
-    n_fitted : int
-        How many of the tasks, the first ones, the fit had.
-    ids : ndarray or None
-        The user's name for each row; None names them by position.
-    classes, y : ndarray or None
-        A classifier's classes and each row's index into them, or None and each row's number.
-    extras : dict of ndarray
-        Whatever else a model keeps for each row.
-    """
+    """Training rows, as the learner takes them. It never changes: an update makes a new one."""
 
     X: Matrix
-    tasks: Array
-    codes: Array
-    positions: Array
-    n_given: int
-    n_first: int
-    n_fitted: int
-    ids: Array | None = None
+    tasks: Array  # their names
+    codes: Array  # each row's index into `tasks`
+    positions: Array  # each row's place among all that the user ever gave, in ascending order
+    n_given: int  # the positions handed out so far, none of which is used again
+    n_first: int  # those of the fit
+    n_fitted: int  # how many of the tasks, the first ones, the fit had
+    ids: Array | None = None  # the user's name for each row; None names them by position
     classes: Any = None
-    y: Any = None
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    y: Any = None  # each row's index into `classes` or, without those, any number it has
+    extras: Mapping[str, Any] = field(default_factory=dict)  # whatever else is kept for each row
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -64,11 +45,9 @@ class Rows:
     def described(self, rows: Any = slice(None)) -> dict[str, Array]:
         """Return the "id", "task" and any "target" of some rows."""
         found = {"id": self.names[rows], "task": self.tasks[self.codes[rows]]}
-        if self.y is None:
-            return found
-        return found | {
-            "target": self.y[rows] if self.classes is None else self.classes[self.y[rows]]
-        }
+        if self.y is not None:
+            found["target"] = self.y[rows] if self.classes is None else self.classes[self.y[rows]]
+        return found
 
     def take(self, rows: Array | slice) -> Self:
         """Return some rows, with all the tasks and classes."""
@@ -79,10 +58,9 @@ class Rows:
     def without(self, rows: Array) -> Self:
         """Return the store without some rows, or the classes that only they had."""
         left = self.take(np.delete(np.arange(len(self)), rows)) if len(rows) else self
-        if (
-            self.classes is None
-            or (met := np.bincount(left.y, minlength=len(self.classes)) > 0).all()
-        ):
+        if self.classes is None:
+            return left
+        if (met := np.bincount(left.y, minlength=len(self.classes)) > 0).all():
             return left
         return replace(left, classes=self.classes[met], y=(np.cumsum(met) - 1)[left.y])
 
@@ -92,7 +70,7 @@ class Rows:
         codes: Array,
         y: Any,
         ids: Any,
-        extras: Mapping[str, Any] | None = None,
+        extras: Mapping[str, Any],
         places: Array | None = None,
         n_given: int = 0,
     ) -> Self:
@@ -117,9 +95,7 @@ class Rows:
             ids=ids,
             classes=classes,
             y=targets,
-            extras={k: stacked(v, (extras or {})[k]) for k, v in self.extras.items()}
-            if size
-            else self.extras,
+            extras={k: stacked(v, extras[k]) if size else v for k, v in self.extras.items()},
         )
 
     def with_task(self, task: Hashable) -> Self:
@@ -189,9 +165,8 @@ class Rows:
         size, labels, counts = len(self.classes), self.y[rows], self.class_counts(rows)
         # One row cannot show whose a class is, so one that is new since the fit needs two tasks.
         fitted = np.isin(np.arange(size), labels[self.positions[rows] < self.n_first])
-        return private_classes(counts) | (
-            (np.bincount(counts.indices, minlength=size) == 1) & ~fitted
-        )
+        lone = np.bincount(counts.indices, minlength=size) == 1
+        return private_classes(counts) | (lone & ~fitted)
 
 
 def read_ids(ids: Any) -> Array:

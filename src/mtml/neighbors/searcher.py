@@ -46,11 +46,10 @@ class Searcher:
     """Searches rows. Equal ones share a *spot*, so that any number of them costs what one does.
 
     `keys` holds a number for each row that depends on its features alone, and orders ties.
-    `names` holds the number by which each row is listed; by default its place.
+    `names` holds the number by which each row is listed.
     """
 
-    def __init__(self, views: Sequence[View], keys: Array, names: Array | None = None) -> None:
-        names = np.arange(len(keys)) if names is None else names
+    def __init__(self, views: Sequence[View], keys: Array, names: Array) -> None:
         self._parts, members, sizes = [], [], []
         for rows, points, project in views:
             prints = fingerprints(points)
@@ -76,10 +75,9 @@ class Searcher:
                 queries = X if len(asked) == X.shape[0] else X[asked]
                 found = Neighborhood(asked, *self._nearest(queries, depth))
                 # The k-th spot is at least as far as the k-th row, and mostly that settles it.
-                if depth < n_spots and np.count_nonzero(
-                    found.distances[:, -1] == found.distances[:, k - 1]
-                ):
-                    settled = found.distances[:, -1] > self.kth(found, k)[:, 0]
+                last = found.distances[:, -1]
+                if depth < n_spots and np.count_nonzero(last == found.distances[:, k - 1]):
+                    settled = last > self.kth(found, k)[:, 0]
                     unsettled += [] if settled.all() else [asked[~settled]]
                     found = Neighborhood(*(part[settled] for part in found))
                 if len(found.asked):
@@ -119,7 +117,9 @@ class Searcher:
         found, offset, reaches = [], 0, []
         for points, project in self._parts:
             queries = project(X)
-            reaches.append(lengths := _lengths(queries))
+            is_dense = isinstance(queries, np.ndarray)
+            lengths = (np.vecdot(queries, queries) if is_dense else squared_norms(queries))[:, None]
+            reaches.append(lengths)
             squares, spots = points.nearest(queries, lengths, depth)
             found.append((squares, offset + spots if offset else spots))
             offset += points.count
@@ -197,11 +197,6 @@ def _evened(squares: Array, error: Array) -> Array:
         further[further - distances[:, :-1] <= _TIED / 2 * further + error / 2] = 0
         np.maximum.accumulate(distances, axis=1, out=distances)
     return distances
-
-
-def _lengths(Z: Matrix) -> Array:
-    """Return a column of squared lengths."""
-    return (np.vecdot(Z, Z) if isinstance(Z, np.ndarray) else squared_norms(Z))[:, None]
 
 
 def _dense(Z: Matrix) -> Array:

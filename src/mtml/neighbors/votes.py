@@ -1,46 +1,45 @@
 """Count the votes of neighbours, so that neither the order of rows nor class names matter."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mtml.compute.arrays import Array, bounds_of, runs
 from mtml.compute.rows import scramble
-from mtml.neighbors.searcher import Neighborhood, Searcher
+from mtml.neighbors.searcher import Neighborhood, Searcher, View
 
 _TIED = 1e-9
 _FEW_VALUES = 200  # up to here, np.unique costs more to call than to run
 
 
-class Voters:
-    """The labelled rows of a searcher: how many of each class stand at each spot."""
+class Voters(Searcher):
+    """Searches labelled rows, and knows how many of each class stand at each spot."""
 
-    def __init__(self, searcher: Searcher, labels: Array, keys: Array, n_classes: int) -> None:
-        self.searcher, self.n_classes, own = searcher, n_classes, labels[searcher.members]
-        spots = np.repeat(np.arange(len(searcher.sizes)), searcher.sizes)
+    def __init__(self, views: Sequence[View], keys: Array, names: Array, labels: Array) -> None:
+        super().__init__(views, keys, names)
+        self.n_classes = n_classes = int(labels.max()) + 1
+        spots, own = np.repeat(np.arange(len(self.sizes)), self.sizes), labels[self.members]
         cells, self.counts = np.unique(spots * n_classes + own, return_counts=True)
         self.bounds, self.labels = bounds_of(cells // n_classes, 0), cells % n_classes
         self.most_at_a_spot = int(np.diff(self.bounds).max())
         # The last resort in a tie: the larger class, and then whichever its rows' hash favours.
         hashes = np.zeros(n_classes, np.uint64)
-        np.add.at(hashes, own, scramble(keys[searcher.members]))
+        np.add.at(hashes, own, scramble(keys[self.members]))
         self.priority = np.argsort(np.lexsort((hashes, np.bincount(own, minlength=n_classes))))
 
 
 class Poll:
     """The classes in some queries' neighbourhoods. Others get no vote, and take no memory.
 
-    Attributes
-    ----------
-    queries, labels : ndarray of shape (candidates,)
-        Each pair of a query and a class near it, in ascending order.
-    starts : ndarray of shape (queries,)
-        Where each query's candidates start.
+    A *candidate* is a pair of a query and a class near it. `queries` and `labels` list them in
+    ascending order, and `starts` says where each query's begin.
     """
 
     def __init__(self, voters: Voters, found: Neighborhood) -> None:
         self._voters, self._found, n_classes = voters, found, voters.n_classes
         firsts = np.arange(0, len(found.spots) * n_classes, n_classes)  # each query's first cell
         self._entries: tuple[Array, Array] | None = None
-        if voters.searcher.has_copies:  # a spot has an entry for each of its classes
+        if voters.has_copies:  # a spot has an entry for each of its classes
             spots = found.spots.ravel()
             first = voters.bounds[spots]
             lengths = voters.bounds[spots + 1] - first
@@ -69,10 +68,8 @@ class Poll:
         if np.count_nonzero(leading) > len(top):
             tied = np.bincount(self.queries, leading) > 1
             last = np.maximum.reduce(distances * (votes > 0), axis=1, keepdims=True, initial=1e-300)
-            for merit in (
-                -self._totals(votes * distances / last),
-                self._voters.priority[self.labels],
-            ):
+            nearness = -self._totals(votes * distances / last)
+            for merit in (nearness, self._voters.priority[self.labels]):
                 merit = np.where(leading, merit, -np.inf)
                 leading = merit >= np.maximum.reduceat(merit, self.starts)[self.queries] - _TIED
             shares[leading] = np.where(tied, np.nextafter(top, 1), top)
@@ -80,14 +77,12 @@ class Poll:
 
     def _votes(self, k: int, weights: str) -> Array:
         """Return the vote of one row at each spot. Rows tied with the k-th share what is left."""
-        found, searcher = self._found, self._voters.searcher
+        found, searcher = self._found, self._voters
         distances, last = found.distances, searcher.kth(found, k)
         votes = (distances <= last).astype(float)
         # Unless some query has more than k rows within reach, each of them has a whole vote.
-        if not (
-            searcher.are_single(found)
-            and np.count_nonzero(votes) == len(votes) * min(k, votes.shape[1])
-        ):
+        n_whole = len(votes) * min(k, votes.shape[1])
+        if not searcher.are_single(found) or np.count_nonzero(votes) != n_whole:
             sizes, inside, tied = searcher.sizes[found.spots], distances < last, distances == last
             n_inside, n_tied = (np.vecdot(sizes, part)[:, None] for part in (inside, tied))
             votes = inside + tied * np.minimum((k - n_inside) / n_tied, 1)
@@ -97,9 +92,8 @@ class Poll:
         if weights == "distance":  # an exact match outvotes every other row
             np.divide(nearest, distances, out=factors, where=distances > nearest)
         else:  # Dudani's rule: from 1 at the nearest to 0 at the furthest
-            np.divide(
-                np.maximum(last - distances, 0), last - nearest, out=factors, where=last > nearest
-            )
+            room = np.maximum(last - distances, 0)
+            np.divide(room, last - nearest, out=factors, where=last > nearest)
         return factors * votes
 
     def _totals(self, votes: Array) -> Array:

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from mtml.compute.arrays import Array, Table, rows_by_code
 from mtml.compute.rows import fingerprints, join_units
@@ -25,7 +24,7 @@ from mtml.core.estimator import (
 from mtml.core.inputs import read_features, split_task_column
 from mtml.core.options import Seed, TaskWeight, make_generator
 from mtml.core.snapshots import atomic_update
-from mtml.core.state import with_options
+from mtml.core.state import require_fitted, with_options
 from mtml.core.tasks import SHARED, encode, look_up, read_tasks, with_name
 from mtml.core.text import quote
 from mtml.exceptions import DataWarning, NoGainWarning, warn
@@ -106,10 +105,9 @@ class MultitaskAdapter(TaskEstimator):
         with self._fitting():
             queries, tasks = self._split_tasks(queries, tasks, reset=True)
             queries = _read_vectors(queries, "queries")
-            names, codes = read_tasks(tasks, len(queries))
-            weights = read_task_weights(self.task_weight, names)
-            weights = (1 / np.bincount(codes) if weights is None else weights)[codes]
-            self._fit = self._train(queries, documents, names, codes, weights, groups, None)
+            self._keep(
+                self._train(queries, documents, read_tasks(tasks, len(queries)), groups, None)
+            )
         return self
 
     @atomic_update
@@ -131,17 +129,16 @@ class MultitaskAdapter(TaskEstimator):
         -------
         self
         """
-        with self._fitting():
-            fit = self._fitted()
-            names, added = with_name(fit.names, task), TaskFit(fit.default)
-            if (queries is None) != (documents is None):
-                raise ValueError("add_task takes both queries and documents, or neither.")
-            if queries is not None:
-                queries = _read_vectors(self._new_rows(queries, task), "queries", fit)
-                codes, weights = np.zeros(len(queries), np.intp), np.ones(len(queries))
-                new = self._train(queries, documents, names[-1:], codes, weights, groups, fit)
-                added = new.tasks[0]
-            self._fit = replace(fit, names=names, tasks=(*fit.tasks, added))
+        self._check_options()
+        fit = self._fitted()
+        names, added = with_name(fit.names, task), TaskFit(fit.default)
+        if (queries is None) != (documents is None):
+            raise ValueError("add_task takes both queries and documents, or neither.")
+        if queries is not None:
+            queries = _read_vectors(self._new_rows(queries, task), "queries", fit)
+            alone = names[-1:], np.zeros(len(queries), np.intp)
+            added = self._train(queries, documents, alone, groups, fit).tasks[0]
+        self._keep(replace(fit, names=names, tasks=(*fit.tasks, added)))
         return self
 
     @atomic_update
@@ -160,7 +157,7 @@ class MultitaskAdapter(TaskEstimator):
         """
         fit = self._fitted()
         kept = np.delete(np.arange(len(fit.names)), find_removable(fit.names, task))
-        self._fit = replace(fit, names=fit.names[kept], tasks=tuple(fit.tasks[c] for c in kept))
+        self._keep(replace(fit, names=fit.names[kept], tasks=tuple(fit.tasks[c] for c in kept)))
         return self
 
     def transform_queries(self, queries: Table, *, tasks: Any = None) -> Array:
@@ -196,10 +193,7 @@ class MultitaskAdapter(TaskEstimator):
             Rows of unit length or, with `query_only`, a copy of the rows as they were given.
         """
         fit = self._fitted()
-        documents, column = self._without_task(documents, fit.shared.means.shape[1])
-        if column is not None and tasks is not None:
-            raise ValueError("Got both tasks= and a task column; give only one.")
-        tasks = tasks if column is None else column
+        documents, tasks = self._without_task(documents, fit.shared.means.shape[1], tasks)
         rows = _read_vectors(documents, "documents", fit)
         if not fit.query_only:
             return self._map(fit, rows, tasks, DOCUMENTS)
@@ -207,48 +201,24 @@ class MultitaskAdapter(TaskEstimator):
             look_up(fit.names, tasks, len(rows), self.handle_unknown)
         return np.array(documents if isinstance(documents, np.ndarray) else rows)
 
-    @property
-    def tasks_(self) -> Array:  # type: ignore[override]
-        """The names of the tasks."""
-        return self._fitted().names
-
-    @property
-    def validation_(self) -> list[dict[str, Any]]:
-        """Each task's held-out scores."""
-        fit = self._fitted()
-        return [
-            {
-                "task": name,
-                "pairs": task.n_pairs,
-                "held_out": task.n_held_out,
-                "cosine": task.cosine,
-                "adapter": task.adapted,
-                "gain": (task.adapted or 0) - (task.cosine or 0) if task.n_held_out else None,
-                "adapted": task.map is not None,
-            }
-            for name, task in zip(fit.names.tolist(), fit.tasks, strict=True)
-        ]
-
-    @property
-    def gain_(self) -> float:
-        """The mean gain in held-out nDCG@10 over cosine similarity."""
-        return float(np.mean([t["gain"] for t in self.validation_ if t["held_out"]] or [0]))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit")
-
     def _fitted(self) -> AdapterFit:
-        check_is_fitted(self)
+        require_fitted(self)
         return self._fit
 
-    def _restored(self) -> None:
-        if hasattr(self, "_fit") and len(self._fit.names) != len(self._fit.tasks):
-            raise ValueError("its tasks and their maps do not match")
+    def _keep(self, fit: AdapterFit) -> None:
+        self._fit, self.tasks_ = fit, fit.names
+        self.validation_: list[Any] = list(map(_describe, fit.names.tolist(), fit.tasks))
+        self.gain_ = float(np.mean([t["gain"] for t in self.validation_ if t["held_out"]] or [0]))
 
-    def _without_task(self, documents: Table, width: int) -> tuple[Table, Any]:
-        if self.task_column is None or np.shape(documents)[1:] != (width + 1,):
-            return documents, None
-        return split_task_column(documents, self.task_column)
+    def _restored(self) -> None:
+        if len(self._fit.names) != len(self._fit.tasks):
+            raise ValueError("its tasks and their maps do not match")
+        self._keep(self._fit)
+
+    def _without_task(self, documents: Table, width: int, tasks: Any = None) -> tuple[Table, Any]:
+        """Return documents without the task column, which they may lack, and their tasks."""
+        has_column = self.task_column is not None and np.shape(documents)[1:] == (width + 1,)
+        return split_task_column(documents, self.task_column if has_column else None, tasks)
 
     def _map(self, fit: AdapterFit, rows: Array, tasks: Any, side: int) -> Array:
         codes = look_up(fit.names, tasks, len(rows), self.handle_unknown)
@@ -259,15 +229,12 @@ class MultitaskAdapter(TaskEstimator):
         return mapped
 
     def _train(
-        self,
-        queries: Array,
-        documents: Table,
-        names: Array,
-        codes: Array,
-        weights: Array,
-        groups: Any,
-        prior: AdapterFit | None,
+        self, queries: Array, documents: Table, tasks: Any, groups: Any, prior: AdapterFit | None
     ) -> AdapterFit:
+        """Fit `tasks`, as `read_tasks` gives them, on top of any `prior` fit."""
+        names, codes = tasks
+        weights = read_task_weights(self.task_weight if prior is None else None, names)
+        weights = (1 / np.bincount(codes) if weights is None else weights)[codes]
         documents, column = self._without_task(documents, queries.shape[1])
         documents = _read_vectors(documents, "documents")
         query_only = bool(self.query_only) if prior is None else prior.query_only
@@ -298,6 +265,18 @@ class MultitaskAdapter(TaskEstimator):
             advice += " time_budget may have cut the training short."
         _warn_of_no_gain(fit, advice)
         return fit
+
+
+def _describe(name: Hashable, task: TaskFit) -> dict[str, Any]:
+    return {
+        "task": name,
+        "pairs": task.n_pairs,
+        "held_out": task.n_held_out,
+        "cosine": task.cosine,
+        "adapter": task.adapted,
+        "gain": (task.adapted or 0) - (task.cosine or 0) if task.n_held_out else None,
+        "adapted": task.map is not None,
+    }
 
 
 def _read_vectors(given: Table, name: str, fit: AdapterFit | None = None) -> Array:
