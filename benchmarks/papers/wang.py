@@ -48,6 +48,10 @@ class Study(Experiment):
     def __init__(self, options):
         super().__init__(options)
         self.splits = dict(zip(SHARES, options.splits, strict=True))
+        self.sets = {
+            FEW: list(DATA_SETS),
+            MANY: [name for name in DATA_SETS if name in ("Isolet", *options.large)],
+        }
 
     def errors(self, settings, name, share, seeds=None):
         """Return each setting's error on each split."""
@@ -60,6 +64,7 @@ class Study(Experiment):
 
     def tuned(self, grid, name, share):
         """Return the best setting. A grid is ranked on few rows, and its best two on more."""
+        grid = self.cut(grid)
         for rows, kept in {FEW: 2, share: 1}.items():
             if len(grid) > kept:
                 errors = self.errors(grid, name, rows, [TUNING_SEED])[:, 0]
@@ -67,14 +72,14 @@ class Study(Experiment):
         return grid[0]
 
     def tuned_errors(self, grid, name, share):
-        return self.errors([self.tuned(self.cut(grid), name, share)], name, share)[0]
+        return self.errors([self.tuned(grid, name, share)], name, share)[0]
 
-    def by_share(self):
+    def by_share(self, shares=SHARES):
         """Return {(data set, method, share): the error on each split}."""
         return {
             (name, method, share): self.tuned_errors(grid, name, share)
-            for share in SHARES
-            for name in DATA_SETS
+            for share in shares
+            for name in self.sets[share]
             for method, grid in METHODS.items()
         }
 
@@ -128,16 +133,21 @@ def leads(errors, ours, rivals, names, xs, x_label="share"):
         for name in names
         for x in xs
         for rival in rivals
+        if (name, rival, x) in errors
     }
 
 
 def shares(study):
     errors, n_splits = study.by_share(), min(study.splits.values())
 
-    def over_lmnn(method, share):
+    def over_lmnn(method, share, names=DATA_SETS):
         """The paper says "overall", so this is a mean over the data sets."""
-        cases = leads(errors, method, ["st-LMNN"], DATA_SETS, [share])
+        cases = leads(errors, method, ["st-LMNN"], names, [share])
         return np.mean(list(cases.values()), axis=0)
+
+    def shrinkage(method):
+        few, many = (over_lmnn(method, share, study.sets[MANY])[:n_splits] for share in SHARES)
+        return few - many
 
     lead, sharing = partial(leads, errors, "mt-BML"), ("mt-BML", *MULTITASK)
     claims = {
@@ -145,10 +155,7 @@ def shares(study):
             AHEAD,
             {f"{m}, share {x}": over_lmnn(m, x) for m in sharing for x in SHARES},
         ),
-        "their lead is larger with few rows": (
-            AHEAD,
-            {m: over_lmnn(m, FEW)[:n_splits] - over_lmnn(m, MANY)[:n_splits] for m in sharing},
-        ),
+        "their lead is larger with few rows": (AHEAD, {m: shrinkage(m) for m in sharing}),
         "BoostMetric is comparable to the multitask baselines": (
             NOT_BEHIND,
             leads(errors, "BoostMetric", MULTITASK, DATA_SETS, SHARES),
@@ -167,7 +174,7 @@ def shares(study):
     intervals = [
         (f"{name}, share {x}", *map(Lead.of, lead(RIVALS, [name], [x]).values()))
         for x in SHARES
-        for name in DATA_SETS
+        for name in study.sets[x]
     ]
     more = [[("mt-BML's lead over", *RIVALS), *intervals]]
     study.publish("wang-shares", errors, ("training share", "test error, %"), claims, more)
@@ -177,7 +184,7 @@ def ranks(study):
     errors = {}
     for name, values in RANKS.items():
         # One λ0 for all ranks, so that they differ by the rank alone.
-        chosen = study.tuned(study.cut(low_rank_methods(30)["mt-LRBML"]), name, MANY)
+        chosen = study.tuned(low_rank_methods(30)["mt-LRBML"], name, FEW)
         grid = [chosen._replace(options=chosen.options | {"n_components": k}) for k in values]
         full = mt_bml(chosen.options["lambda_shared"])
         *low, unlimited = study.errors([*grid, full], name, MANY)
@@ -187,7 +194,8 @@ def ranks(study):
             rivals = low_rank_methods(rank)
             del rivals["mt-LRBML"]
             for method, grid in rivals.items():
-                errors[name, method, rank] = study.tuned_errors(grid, name, MANY)
+                best = study.tuned(grid, name, FEW)
+                (errors[name, method, rank],) = study.errors([best], name, MANY)
 
     def gain(name, before, after):
         return errors[name, "mt-LRBML", before] - errors[name, "mt-LRBML", after]
@@ -221,18 +229,15 @@ def ranks(study):
 
 
 def penalty(study):
-    rivals, errors, changes, ahead = study.by_share(), {}, {}, {}
-    for share in SHARES:
-        for name in DATA_SETS:
-            found = study.errors([*map(mt_bml, LAMBDAS)], name, share)
-            for value, own in zip(LAMBDAS, found, strict=True):
-                errors[name, f"share {share}", round(1000 * value)] = own
-                case = f"{name}, share {share}, λ0 = {value}"
-                if value != LAMBDAS[0]:
-                    changes[f"{case}, over {LAMBDAS[0]}"] = found[0] - own
-                # The paper claims no lead on Isolet and USPS with many rows.
-                if value != LAMBDAS[-1] and (share == FEW or name in ("CoIL", "Letter")):
-                    ahead |= {f"{case}, over {r}": rivals[name, r, share] - own for r in RIVALS}
+    rivals, errors, changes, ahead = study.by_share([FEW]), {}, {}, {}
+    for name in DATA_SETS:
+        found = study.errors([*map(mt_bml, LAMBDAS)], name, FEW)
+        for value, own in zip(LAMBDAS, found, strict=True):
+            errors[name, "mt-BML", round(1000 * value)], case = own, f"{name}, λ0 = {value}"
+            if value != LAMBDAS[0]:
+                changes[f"{case}, over {LAMBDAS[0]}"] = found[0] - own
+            if value != LAMBDAS[-1]:
+                ahead |= {f"{case}, over {r}": rivals[name, r, FEW] - own for r in RIVALS}
     claims = {
         "mt-BML is insensitive to λ0": (COMPARABLE, changes),
         "it is best over a wide range of λ0 (0.001 to 0.005)": (AHEAD, ahead),
@@ -321,6 +326,8 @@ def main():
     arguments.add_argument(
         "--splits", type=int, nargs=2, default=[20, 20], help="the most seeds at shares 0.1 and 0.5"
     )
+    meaning = "the data sets on which all baselines run at share 0.5 too, besides Isolet"
+    arguments.add_argument("--large", nargs="*", choices=DATA_SETS, default=DATA_SETS, help=meaning)
     options, chosen = parse_parts(arguments, (shares, ranks, penalty, time, untested))
     if min(*options.splits, len(options.seeds)) < 2:
         arguments.error("an interval needs at least two splits")

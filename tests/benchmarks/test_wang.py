@@ -21,7 +21,7 @@ from tests.support import assert_close, fit, matrices
 def test_tuning_reports_the_test_errors_of_the_best_setting(tmp_path, share, n_splits):
     X, y, task = make_tasks(n_tasks=2, n_per_task=240, random_state=0)
     np.savez(tmp_path / "letter", X=X, y=y, task=task)
-    options = {"jobs": 1, "quick": False, "seeds": [0, 1, 2], "splits": [3, 2]}
+    options = {"jobs": 1, "quick": False, "seeds": [0, 1, 2], "splits": [3, 2], "large": []}
     study = Study(Namespace(data=tmp_path, out=tmp_path, **options))
     best = Setting("MultitaskLDA", {})
     grid = [Setting("Euclidean", {}), Setting("MultitaskLDA", {"n_components": 1}), best]
