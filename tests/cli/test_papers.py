@@ -185,3 +185,10 @@ def test_the_published_bayesian_model_runs_and_shows_what_it_inferred():
     assert set(learner.thresholds_) == {2.5}
     assert (found["bases_in_use"], found["basis_rank"]) == (learner.n_bases_, learner.basis_rank_)
     assert "bayesian model: paper\nbases in use: " in command("inspect rai.mtml")
+
+
+def test_an_infinite_penalty_pools_the_tasks():
+    command(f"fit {TABLE} --method boost --set lambda_task=inf -o pooled.mtml")
+    metric = mtml.load("pooled.mtml").metric_
+    assert metric.lambda_task == np.inf
+    assert not metric.get_mahalanobis_matrix("north", part="own").any()

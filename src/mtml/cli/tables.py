@@ -79,15 +79,15 @@ def parse_settings(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Read each NAME=VALUE, and return the encoder's options and the others, with those of flags.
 
-    A value is JSON, Python's True, False or None, or else plain text.
+    A value is JSON, Python's True, False, None or inf, or else plain text.
     """
-    found = {}
+    found, in_json = {}, {"True": "true", "False": "false", "None": "null", "inf": "Infinity"}
     for setting in given or ():
         name, equals, text = setting.partition("=")
         if not equals:
             raise ValueError(f"--set takes NAME=VALUE; got {setting!r}.")
         try:
-            value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+            value = json.loads(in_json.get(text, text))
         except ValueError:
             value = text
         found[name.strip().replace("-", "_")] = value
