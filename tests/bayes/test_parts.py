@@ -10,16 +10,16 @@ from scipy.optimize import approx_fprime
 from mtml.bayes import active, variational
 from mtml.bayes.evidence import random_pairs
 from mtml.bayes.firefly import FireflyTerm, log_bound, log_factor
-from mtml.bayes.likelihood import Grams, Likelihood, PairTerm, TripletTerm
+from mtml.bayes.likelihood import Statistics, gradient_of
 from mtml.bayes.model import BasisPrior, Prior, SelectionPrior
-from mtml.bayes.rectified import Rectified
-from mtml.bayes.sweep import Continuous
+from mtml.bayes.spaces import Continuous, Rectified
+from mtml.bayes.terms import PairTerm, TripletTerm
 from mtml.constraints.triplets import make_triplets
 from mtml.datasets import make_tasks
 from tests.oracles.boosting import DirectBoost
 from tests.support import assert_close, training_set
 
-PRIOR = Prior(SelectionPrior(2, 2, 2.0), BasisPrior(0.3, 2), 3, 2.0)
+PRIOR = Prior(SelectionPrior(2, 2, 2.0), BasisPrior(0.3, 2), 3, 2.0, shared_weight=0.5)
 
 
 def make_evidence(n_features=3):
@@ -36,20 +36,21 @@ def test_the_triplet_likelihood_follows_its_definition(rng, n_features):
     basis = rng.standard_normal((10, n_features)) / 5
     direct = DirectBoost(rows.X, rows.tasks, term.triplets.listed(), np.ones(3))
     losses = np.maximum(1 - direct.margins_under([basis.T @ basis] * 2), 0)
-    likelihood = Likelihood([term], 2)
-    for statistics in (likelihood.basis_statistics(basis), likelihood.statistics(basis.T @ basis)):
-        assert_close(likelihood.values(statistics, 0), -np.bincount(direct.owner, losses))
+    by_matrices = Statistics([term], [term.statistics(np.array([basis.T @ basis] * 2))])
+    for statistics in (Statistics.of_basis([term], basis), by_matrices):
+        assert_close(statistics.values(0), -np.bincount(direct.owner, losses))
 
 
 @pytest.mark.parametrize("firefly", [False, True])
 def test_the_hmc_gradient(rng, firefly):
     state, (_, terms) = PRIOR.start(rng, float), make_evidence()
     if firefly:
-        terms = [FireflyTerm(term, 3 * state.matrices(), 1.0, None) for term in terms]
+        pilot = replace(state, strengths=3 * state.strengths, threshold=1.0)
+        terms = [FireflyTerm(term, pilot, None) for term in terms]
         for term in terms * 30:
-            term.redraw(state.matrices(), state.threshold, rng)
+            term.redraw(state, rng)
         assert all(term.flags.bright.any() for term in terms)
-    space = Continuous(PRIOR, Likelihood(terms, 2), state)
+    space = Continuous(PRIOR, terms, state, is_start=False)
     position = space.pack(rng)
     numeric = approx_fprime(position, lambda point: space.log_density(point)[0])
     assert_close(space.log_density(position)[1], numeric, 1e-4)
@@ -58,9 +59,9 @@ def test_the_hmc_gradient(rng, firefly):
 @pytest.mark.parametrize("has_threshold", [False, True])
 @pytest.mark.parametrize("small", [False, True])
 def test_the_rectified_density_and_its_gradient(rng, small, has_threshold, monkeypatch):
-    monkeypatch.setattr(Grams, "suit", lambda pairs: small)
-    selection = SelectionPrior.of_utilities(2, 3, rng.standard_normal((2, 2)))
-    prior, (_, terms) = replace(PRIOR, selection=selection, shared_basis=False), make_evidence()
+    monkeypatch.setattr("mtml.bayes.terms._FREE_ENTRIES", np.inf if small else -np.inf)
+    selection = SelectionPrior(2, 3, 3, rng.standard_normal((2, 2)), rectified=True)
+    prior, (_, terms) = replace(PRIOR, selection=selection, shared_weight=0), make_evidence()
     state = prior.start(rng, float)
     state.coefficients += rng.standard_normal(state.coefficients.shape)
     state.selected[0, 1] = False
@@ -69,8 +70,7 @@ def test_the_rectified_density_and_its_gradient(rng, small, has_threshold, monke
     value, gradient = space.log_density(position)
     assert_close(gradient, approx_fprime(position, lambda at: space.log_density(at)[0]), 1e-4)
 
-    likelihood = Likelihood(terms, 2)
-    direct = likelihood.values(likelihood.statistics(state.matrices()), state.threshold).sum()
+    direct = Statistics.of(terms, state).values(state.threshold).sum()
     nothing = [replace(terms[1], weights=0 * terms[1].weights)]
     space.evidence = nothing
     assert value - space.log_density(position)[0] == pytest.approx(direct)
@@ -111,14 +111,15 @@ def divergence(q):
 
 def test_variational_gradients_under_fixed_noise(rng):
     _, evidence = make_evidence()
-    likelihood, q = Likelihood(evidence, 2), variational.start_approximation(PRIOR, evidence, rng)
+    q = variational.start_approximation(PRIOR, evidence, rng)
     q.parameters += 0.1 * rng.standard_normal(len(q.parameters))
-    start, (gradient, _) = q.parameters, q.gradient(PRIOR, likelihood, np.random.default_rng(5))
+    q.rng = np.random.default_rng(5)
+    start, (gradient, _) = q.parameters, q.gradient(PRIOR, evidence)
 
     def bound(parameters):
         q.parameters = parameters
         state = q.draw(PRIOR, np.random.default_rng(5))[0]
-        return likelihood.gradient(state.matrices(), state.threshold).value - divergence(q)
+        return gradient_of(evidence, state.matrices(), state.threshold).value - divergence(q)
 
     assert_close(gradient, approx_fprime(start, bound), 1e-4)
 
@@ -145,9 +146,10 @@ def test_minibatches_are_unbiased(rng):
     _, evidence = make_evidence()
     matrices = np.array([np.eye(3), np.eye(3) / 3])
     values = [
-        variational.minibatch(evidence, 2, 6, rng).gradient(matrices, 2.0).value for _ in range(300)
+        gradient_of(variational.minibatch(evidence, 6, rng), matrices, 2.0).value
+        for _ in range(300)
     ]
-    exact = Likelihood(evidence, 2).gradient(matrices, 2.0).value
+    exact = gradient_of(evidence, matrices, 2.0).value
     assert np.mean(values) == pytest.approx(exact, abs=4 * stats.sem(values))
 
 

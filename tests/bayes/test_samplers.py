@@ -6,15 +6,15 @@ from math import log
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
 
-from mtml.bayes import rectified
+from mtml.bayes import spaces
 from mtml.bayes.chain import Chain, Plan, advance
-from mtml.bayes.inference import Inference
-from mtml.bayes.likelihood import Likelihood, PairTerm, TripletTerm
+from mtml.bayes.mixing import list_doubts
 from mtml.bayes.model import BasisPrior, Prior, SelectionPrior
 from mtml.bayes.posterior import Draw, Posterior, Record
 from mtml.bayes.sweep import sweep
+from mtml.bayes.terms import PairTerm, TripletTerm
 from mtml.bayes.transfer import new_task_weights
 from mtml.constraints.operator import PairOperator
 from mtml.constraints.triplets import Triplets
@@ -26,24 +26,33 @@ PAIRS = PairOperator(X, np.array([0, 4, 8]), ANCHORS, OTHERS)
 GAPS = X[OTHERS] - X[ANCHORS]
 
 FINITE = Prior(SelectionPrior(T, 2, ALPHA), BasisPrior(SCALE, RANK), SIZE, 2.0)
+DESCRIPTORS = np.array([[1, -0.5], [1, 0.7]])
 PRIORS = {
     "finite": FINITE,
+    "strong": replace(FINITE, shared_weight=0.25),
+    "described buffet": replace(FINITE, selection=SelectionPrior(T, None, 1.0, DESCRIPTORS)),
     "buffet": replace(FINITE, selection=SelectionPrior(T, None, ALPHA)),
     "gamma": replace(FINITE, basis=BasisPrior(SCALE, RANK, infers_rank=True)),
     "probit": replace(FINITE, selection=SelectionPrior(T, 2, 1.0, np.array([[1, -1.0], [1, 2]]))),
 }
-DESCRIPTORS = np.array([[1, -0.5], [1, 0.7]])
-RECTIFIED = replace(FINITE, selection=SelectionPrior.of_utilities(T, 2), shared_basis=False)
+RECTIFIED = replace(FINITE, selection=SelectionPrior(T, 2, 2, rectified=True), shared_weight=0)
 RECTIFIED_PRIORS = {
     "rectified": RECTIFIED,
     "rectified, described": replace(
-        RECTIFIED, selection=SelectionPrior.of_utilities(T, 2, DESCRIPTORS)
+        RECTIFIED, selection=SelectionPrior(T, 2, 2, DESCRIPTORS, rectified=True)
     ),
     "rectified, fixed threshold": replace(RECTIFIED, fixed_threshold=True),
 }
 ALL_PRIORS = PRIORS | RECTIFIED_PRIORS
 ENGINES = pytest.mark.parametrize("step_size", [None, 0.3], ids=["slice", "hmc"])
 LENGTHS = pytest.mark.parametrize("length", [500, pytest.param(6000, marks=pytest.mark.slow)])
+
+
+def break_sticks(rng):
+    """Draw the feature-dependent buffet as Rai et al. define it: Z, and each basis's Φ⁻¹(a), β."""
+    intercepts, slopes = ndtri(np.cumprod(rng.beta(1.0, 1, 60))), rng.standard_normal(60)
+    Z = rng.random((T, 60)) < ndtr(intercepts + DESCRIPTORS[:, 1:] * slopes)
+    return Z[:, Z.any(axis=0)], np.c_[intercepts, slopes][Z.any(axis=0)]
 
 
 def draw_from_prior(name, rng):
@@ -57,6 +66,8 @@ def draw_from_prior(name, rng):
         first = rng.poisson(ALPHA)
         new = rng.poisson(ALPHA / 2)
         Z = np.array([[1] * first + [0] * new, [*(rng.random(first) < 1 / 2), *[1] * new]])
+    elif name == "described buffet":
+        Z = break_sticks(rng)[0]
     elif name == "probit":
         beta = rng.standard_normal((2, 2)) + np.array([-0.4307273, 0])  # Φ(−0.43…) = 1/3
         Z = rng.random((T, 2)) < ndtr(PRIORS[name].selection.descriptors @ beta.T)
@@ -68,6 +79,7 @@ def draw_from_prior(name, rng):
         tau = np.cumprod(rng.gamma([2, 3], size=(len(B), RANK)), axis=1)
         B /= np.sqrt(rng.gamma(1.5, 1 / 1.5, B.shape) * tau[:, :, None])
     S = np.c_[np.ones(T), np.abs(rng.standard_normal((T, len(B) - 1)))]
+    S[:, 0] = 0.25 if name == "strong" else 1  # in units of σ_s
     return B, Z, S, 2 * np.exp(rng.standard_normal())
 
 
@@ -114,8 +126,7 @@ def geweke(name, step_size, length, rng):
     for _ in range(length + 100):
         signs, fit = draw_signs(*parameters(state), rng)
         chain.append([*summary(*parameters(state)), fit])
-        likelihood = Likelihood([PairTerm(PAIRS, signs, np.ones(4))], T)
-        sweep(ALL_PRIORS[name], likelihood, state, rng, step_size, has_pairs=True)
+        sweep(ALL_PRIORS[name], [PairTerm(PAIRS, signs, np.ones(4))], state, rng, step_size)
     return worst_z(chain[100:], exact)
 
 
@@ -131,9 +142,9 @@ def test_geweke(name, step_size, length, rng):
 @pytest.fixture
 def short_steps(monkeypatch):
     """Give each kind of parameter a scale of its own, as larger problems do."""
-    monkeypatch.setattr(rectified, "_UTILITY_STEP", 1.5)
-    monkeypatch.setattr(rectified, "_THRESHOLD_STEP", 2.0)
-    monkeypatch.setattr(rectified, "_STIFFNESS", 0.4)
+    monkeypatch.setattr(spaces, "_UTILITY_STEP", 1.5)
+    monkeypatch.setattr(spaces, "_THRESHOLD_STEP", 2.0)
+    monkeypatch.setattr(spaces, "_STIFFNESS", 0.4)
 
 
 @LENGTHS
@@ -152,12 +163,15 @@ def test_geweke_catches_a_wrong_redraw_of_utilities(rng, monkeypatch):
     assert geweke("rectified", 0.4, 500, rng) > 4
 
 
-def test_a_new_tasks_weights_match_importance_sampling(rng):
+@pytest.mark.parametrize("prior", [RECTIFIED, FINITE], ids=["rectified", "paper"])
+def test_a_new_tasks_weights_match_importance_sampling(prior, rng):
     B, centres = rng.standard_normal((2, RANK, SIZE)), np.array([0.5, -0.3])
     term = PairTerm(PAIRS.part(0, 1), np.array([[1, -1], [-1, -1]]), np.full(2, 3.0))
-    draw = Draw(B, np.ones((1, 2)), 2.0, centres[:, None], np.array([1, 2]))
-    found = new_task_weights(RECTIFIED, Posterior([draw] * 100), [term], np.ones(1), rng)
+    posterior = Posterior([Draw(B, np.ones((1, 2)), 2.0, centres[:, None], np.array([1, 2]))] * 100)
+    found = new_task_weights(prior.selection, posterior, [term], np.ones(1), rng)
     weights = np.maximum(centres + rng.standard_normal((50_000, 2)), 0) ** 2
+    if prior is FINITE:
+        weights = (weights > 0) * np.abs(rng.standard_normal(weights.shape))
     d = np.einsum("nk,sakr->nsa", weights, np.einsum("sad,krd->sakr", GAPS[:, :2], B) ** 2)
     chances = (expit(term.signs * (2 - d)) ** 3).prod(axis=(1, 2))
     exact = weights[rng.choice(len(weights), 2000, p=chances / chances.sum())]
@@ -168,9 +182,9 @@ def test_a_new_tasks_weights_match_importance_sampling(rng):
 def test_divergences_are_counted(step_size, diverges, rng):
     term = PairTerm(PAIRS, np.ones((2, 4)), np.ones(4))
     chain = Chain(RECTIFIED.start(rng, float), rng, step_size, Record(0, np.zeros(1)))
-    record = advance(chain, RECTIFIED, [term], Plan(0, 5, False, 10**6), int).record
+    record = advance([term], RECTIFIED, chain, Plan(0, 5, False, 10**6), int)[0].record
     assert record.n_divergences == 5 * diverges
-    notes = Inference([], [record], 5, {}).diagnostics()
+    notes = list_doubts([record], None, None)
     assert ("5 of 5 trajectories diverged" in str(notes)) == diverges
 
 
@@ -197,10 +211,10 @@ def test_triplets_match_rejection_sampling(step_size, length, rng):
 
     proposals = np.array([features(*draw_from_prior("finite", rng)) for _ in range(8 * length)])
     exact = proposals[rng.random(len(proposals)) < np.exp(-proposals[:, -1])]
-    likelihood = Likelihood([TripletTerm(Triplets(pairs, 1, np.ones(4)))], T)
+    terms = [TripletTerm(Triplets(pairs, 1, np.ones(4)))]
     state, chain = FINITE.start(rng, float), []
     for _ in range(length + 100):
-        sweep(FINITE, likelihood, state, rng, step_size, has_pairs=False)
+        sweep(FINITE, terms, state, rng, step_size)
         chain.append(features(*parameters(state)))
     assert worst_z(chain[100:], exact) < 4 < worst_z(chain[100:], proposals)
 
@@ -208,15 +222,32 @@ def test_triplets_match_rejection_sampling(step_size, length, rng):
 @ENGINES
 @pytest.mark.parametrize("name", ["finite", "buffet"])
 def test_no_constraints_give_the_prior(name, step_size, rng):
-    likelihood = Likelihood([PairTerm(PAIRS, np.zeros((2, 4)), np.ones(4))], T)
+    terms = [PairTerm(PAIRS, np.zeros((2, 4)), np.ones(4))]
     state, chain = PRIORS[name].start(rng, float), []
     for _ in range(500):
-        sweep(PRIORS[name], likelihood, state, rng, step_size, has_pairs=False)
+        sweep(PRIORS[name], terms, state, rng, step_size)
         chain.append(
             [state.selected[:, 1:].sum() / T, len(state.live) - 1, (state.bases[0] ** 2).mean()]
         )
     expected = [ALPHA, ALPHA * (1 + 1 / 2)] if name == "buffet" else [1, 2 * (1 - 1 / 3)]
     assert worst_z(chain[100:], [[*expected, SCALE**2]]) < 4
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_no_constraints_give_the_feature_dependent_buffet(is_right, rng, monkeypatch):
+    def features(Z, coefficients):
+        return [*Z.sum(axis=1), Z.all(axis=0).sum(), *(Z @ coefficients).ravel()]
+
+    prior, terms = PRIORS["described buffet"], [PairTerm(PAIRS, np.zeros((2, 4)), np.ones(4))]
+    if not is_right:  # intercepts with a normal prior, as with a fixed number of bases
+        finite = SelectionPrior(T, 1, 1.0, DESCRIPTORS)
+        monkeypatch.setattr(SelectionPrior, "update", finite.update)
+    state, chain = prior.start(rng, float), []
+    for _ in range(1000):
+        sweep(prior, terms, state, rng, None)
+        chain.append(features(state.selected[:, 1:], state.coefficients[1:]))
+    exact = [features(*break_sticks(rng)) for _ in range(2000)]
+    assert (worst_z(chain[100:], exact) < 4) == is_right
 
 
 @ENGINES
@@ -243,6 +274,8 @@ def test_firefly_matches_quadrature(kind, step_size, rng):
 
     prior = Prior(SelectionPrior(1, 0, 1.0), BasisPrior(1.0, 1), 1, 1.0)
     chain = Chain(prior.start(rng, float), rng, step_size and 0.1, Record(0, np.zeros(1)))
-    chain = advance(chain, prior, [term], Plan(400, 1000 if step_size else 3000, True, 1000), int)
+    chain, _ = advance(
+        [term], prior, chain, Plan(400, 1000 if step_size else 3000, True, 1000), int
+    )
     assert not chain.flags[0].bright.all()
     assert worst_z(np.array(chain.record.traces)[:, :1], [[expected]]) < 4

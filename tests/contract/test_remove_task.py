@@ -55,7 +55,7 @@ def test_refusals(fitted):
 def test_the_bayesian_learner_keeps_its_draws_and_erases_its_rows(tmp_path):
     X, y, tasks = split(n_tasks=3)[0]
     fitted = clone(LEARNERS["bayes"]).fit(X, y, tasks=tasks)
-    row = fitted._fit.memory.evidence[0].operator.X[tasks == 1][0].tobytes()
+    row = fitted._fit.memory.evidence[0].pairs.X[tasks == 1][0].tobytes()
     model = copy(fitted).remove_task(1)
     assert row in contents(fitted, tmp_path / "before")
     assert row not in contents(model, tmp_path / "after")

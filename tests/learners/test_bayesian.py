@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 import mtml
 from mtml.datasets import Rows, make_tasks
@@ -29,6 +29,7 @@ def bayes(**options):
         {"n_bases": "auto", "basis_rank": "auto"},
         {"firefly": True, "inference": "slice", "max_iter": 60},
         {"n_bases": 0},
+        {"n_start_steps": 0},
     ],
     ids=str,
 )
@@ -100,13 +101,8 @@ def test_chains_grow_until_they_mix_or_reach_their_limit(verdicts, n_iter, monke
 @pytest.mark.parametrize("options", [{}, {"max_iter": 1000}, {"inference": "variational"}], ids=str)
 def test_the_time_budget_ends_the_chains(options, monkeypatch):
     ticks = count()  # each look at this clock takes a second
-    for module in (
-        "bayes.chain",
-        "bayes.inference",
-        "bayes.variational",
-        "learners.bayesian.learner",
-    ):
-        monkeypatch.setattr(f"mtml.{module}.perf_counter", lambda: next(ticks))
+    for module in ("chain", "inference", "variational"):
+        monkeypatch.setattr(f"mtml.bayes.{module}.perf_counter", lambda: next(ticks))
     model = fit(mtml.BayesianMultitaskMetric(time_budget=40, **options), split(12)[0])
     assert 10 < model.n_iter_ <= 41 <= next(ticks) < 55
 
@@ -127,6 +123,7 @@ def test_every_task_is_watched():
         {"selection": np.eye(2)},
         {"shared_basis": True},
         {"concentration": 1.0},
+        {"strength_scale": 2},
         {"n_targets": 3},
         {"n_impostors": 2},
         {"firefly": True},
@@ -176,7 +173,7 @@ def test_draws_agree_with_the_mean_the_intervals_and_the_probabilities(model):
     assert_close(fitted.match_probability(A, B, tasks=1), expit(6 - distances**2).mean(axis=0))
     assert fitted.model_ == model
     assert 0 < fitted.n_bases_ <= 4
-    assert fitted.basis_rank_ == (2 if model == "rectified" else 6)
+    assert fitted.basis_rank_ == (1 if model == "rectified" else 6)
 
 
 def test_draws_keep_to_their_memory_bound():
@@ -199,11 +196,87 @@ def test_intervals_and_match_probabilities(likelihood, rng):
     assert chances.min() < 0.05 < 0.7 < chances.max() <= 1
 
 
-@pytest.fixture(scope="module", params=["hmc", "variational"])
+def wide_rows(count, shift, rng):
+    y, X = rng.integers(2, size=count), rng.standard_normal((count, 150))
+    X[:, :6] += shift * y[:, None]
+    return Rows(X, y, np.arange(count) % 3)
+
+
+def chances_on_wide_data(shift, rng, given="labels"):
+    """Return the probabilities of new pairs after a fit to 90 rows, and whether they match."""
+    (X, y, tasks), first, second = (wide_rows(n, shift, rng) for n in (90, 1500, 1500))
+    model = mtml.BayesianMultitaskMetric(n_chains=1, max_iter=100, random_state=0)
+    if given == "labels":
+        model.fit(X, y, tasks=tasks)
+    else:
+        pairs = np.c_[:90, (np.arange(90) + 3) % 90]
+        model.fit_constraints(X, tasks=tasks, pairs=pairs, similar=np.equal(*y[pairs.T]))
+    return model.match_probability(first.X, second.X, tasks=first.tasks), first.y == second.y
+
+
+@pytest.mark.parametrize(("given", "slack"), [("labels", 0.015), ("pairs", 0.06)])
+def test_wide_noise_claims_no_skill(given, slack, rng):
+    chances, same = chances_on_wide_data(0, rng, given)
+    assert log_loss(same, chances) < np.log(2) + slack
+    assert chances.mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_signal_in_wide_data_is_calibrated(rng):
+    chances, same = chances_on_wide_data(1.5, rng)
+    assert log_loss(same, chances) < 0.6
+    for third in np.array_split(np.argsort(chances), 3):
+        assert chances[third].mean() == pytest.approx(same[third].mean(), abs=0.08)
+
+
+def test_intervals_hold_on_wide_data():
+    train, test = split(n_features=200, noise=1)
+    model = fit(mtml.BayesianMultitaskMetric(n_chains=1, max_iter=100, random_state=0), train)
+    A, B = test.X[:-1], test.X[1:]
+    draws, truth = model.distance_draws(A, B, tasks=0), np.linalg.norm((A - B)[:, :2], axis=1)
+    low, high = np.quantile(draws / draws.mean(axis=1, keepdims=True), [0.05, 0.95], axis=0)
+    truth /= truth.mean()  # a metric's scale is not known
+    assert 0.8 < np.mean((low < truth) & (truth < high)) < 0.98
+
+
+def test_an_outlier_is_no_proof_of_difference_until_it_is_far_out():
+    train = split()[0]
+    model, gaps = fit(bayes(), train), np.c_[[0.01, 3, 1e5]] * train.X.std(axis=0)
+    chances = model.match_probability(gaps, 0 * gaps, tasks=0)
+    distances = model.distance_draws(gaps, 0 * gaps, tasks=0)
+    near, long, _ = expit(model.thresholds_[:, None] - distances**2).mean(axis=0)
+    assert chances[0] == pytest.approx(near)
+    assert chances[0] > chances[1] > 2 * long > chances[2]
+
+
+def test_the_start_does_the_work_of_a_short_slice_chain():
+    train, test = split(n_features=30)
+    cold, started = (
+        fit(bayes(inference="slice", max_iter=2, n_start_steps=n), train) for n in (0, 40)
+    )
+    assert knn_accuracy(started, train, test) > knn_accuracy(cold, train, test) + 10
+
+
+@pytest.mark.parametrize("scale", [0.25, 4])
+def test_strength_scale_weighs_a_selected_basis_against_the_shared_one(scale):
+    nothing_learned = {"prior_distance": 1e-6, "inference": "slice", "max_iter": 200}
+    model = fit(bayes(selection="own", strength_scale=scale, **nothing_learned), split(12)[0])
+    own = scale * np.abs(np.random.default_rng(0).standard_normal(10_000))
+    assert model.basis_usage_[:, 0] == pytest.approx(np.mean(1 / (1 + own)), abs=0.06)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        {},
+        {"inference": "variational", "max_iter": 200},
+        {"n_bases": "auto", "basis_rank": 2},
+    ],
+    ids=str,
+)
 def clustered(request):
     """A fit to six tasks in two clusters, and the rows of a seventh and an eighth."""
     parts = split(30, 200, n_tasks=8, n_clusters=2, n_features=8)
-    model = bayes(inference=request.param, max_iter=30 if request.param == "hmc" else 200)
+    model = bayes(**{"max_iter": 30} | request.param)
     known = parts[0].tasks < 6
     descriptors = pd.DataFrame({"cluster": np.arange(6) % 2}).iloc[::-1]
     model.fit(

@@ -184,7 +184,7 @@ def test_a_bayesian_metric_keeps_no_copy_of_a_removed_row(replaced, tmp_path):
     X, y, tasks = mtml.datasets.make_tasks(n_tasks=2, n_per_task=20, random_state=0)
     metric = mtml.BayesianMultitaskMetric(n_chains=1, max_iter=4, random_state=0)
     model = mtml.AutoClassifier(metric=metric).fit(X, y, tasks=tasks)
-    row = model.metric_._fit.memory.evidence[0].operator.X[0].tobytes()
+    row = model.metric_._fit.memory.evidence[0].pairs.X[0].tobytes()
     before = model.metric_.get_components(0)
 
     def stored():

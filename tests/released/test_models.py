@@ -126,7 +126,11 @@ def test_a_chain_resumes_with_its_draws(path):
     model = mtml.load(path).set_params(warm_start=True)
     described = {"task_descriptors": [[0.0], [1.0]]} if "descriptors" in path.stem else {}
     model.fit(X, Y, tasks=TASKS, **described)
-    if path.parent.name == "version-1":  # its steps were tuned for other moves, so it burns in
+    # A chain burns in if it was tuned for other moves, or on evidence that was not held out.
+    if path.parent.name == "version-1" or (path.parent.name, model.model_) == (
+        "version-2",
+        "rectified",
+    ):
         assert all(0 < trace.shape[1] < model.max_iter for trace in model.traces_.values())
         return
     for name, before in recorded(path)["attributes"]["traces_"].items():

@@ -1,22 +1,22 @@
 """Run one Markov chain, in a way that can be continued."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from math import ceil, exp, inf, log
+from dataclasses import dataclass
+from itertools import repeat
+from math import exp, inf, log
 from time import perf_counter
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from mtml.bayes.firefly import FireflyTerm, Flags
-from mtml.bayes.kernels import adapt_step_size
-from mtml.bayes.likelihood import Evidence, Likelihood, PairTerm
-from mtml.bayes.mixing import Probes
+from mtml.bayes.kernels import adapt_step_size, climbed
+from mtml.bayes.mixing import choose_probes, read_probes
 from mtml.bayes.model import Prior, State
 from mtml.bayes.posterior import Record
-from mtml.bayes.sweep import Outcome, climb, sweep
-from mtml.compute.jobs import is_local, run_jobs
+from mtml.bayes.spaces import make_space
+from mtml.bayes.sweep import sweep
+from mtml.bayes.terms import Evidence
 from mtml.core.state import stored
 
 
@@ -43,117 +43,64 @@ class Plan:
     n_kept: int
     firefly: bool
     budget: int
-    hmc: bool = True  # for a chain that is yet to start
     seconds: float = inf
 
 
-def run_chains(
-    starts: Sequence[Chain | np.random.Generator],
-    prior: Prior,
-    evidence: Evidence,
-    plan: Plan,
-    n_jobs: int | None,
-    on_sweep: Callable[[], None],
-) -> tuple[list[Chain], int]:
-    """Continue chains, or start them from generators.
-
-    Returns them in the same order, and the most sweeps that one of them made.
-    """
-    local, chains, most = is_local(n_jobs), [], 0  # other processes cannot call back
-    plan = replace(plan, seconds=plan.seconds / ceil(len(starts) / effective_n_jobs(n_jobs)))
-    jobs = ((start, prior, plan, on_sweep if local else int) for start in starts)
-    for chain, n_sweeps in run_jobs(_run, evidence, jobs, n_jobs):
-        chains.append(chain)
-        most = max(most, n_sweeps)
-        for _ in range(0 if local else n_sweeps):
-            on_sweep()
-    return chains, most
-
-
-def _run(
-    evidence: Evidence,
-    start: Chain | np.random.Generator,
-    prior: Prior,
-    plan: Plan,
-    on_sweep: Callable[[], object],
-) -> tuple[Chain, int]:
-    began = perf_counter()
-    chain = start if isinstance(start, Chain) else start_chain(prior, evidence, start, plan.hmc)
-    plan = replace(plan, seconds=plan.seconds - (perf_counter() - began))
-    ticks: list[object] = []
-    return advance(chain, prior, evidence, plan, lambda: ticks.append(on_sweep())), len(ticks)
-
-
-def start_chain(prior: Prior, evidence: Evidence, rng: np.random.Generator, hmc: bool) -> Chain:
-    """Return a chain at a random, but plausible, state."""
-    state = prior.start(rng, evidence[0].operator.X.dtype)
-    climb(prior, Likelihood(evidence, prior.selection.n_tasks), state, rng)
+def start_chain(
+    evidence: Evidence, prior: Prior, rng: np.random.Generator, hmc: bool, n_steps: int
+) -> Chain:
+    """Return a chain at a random state, after so many of an optimiser's steps uphill."""
+    state = prior.start(rng, evidence[0].pairs.X.dtype)
+    space = make_space(prior, evidence, state, is_start=True)
+    space.store(climbed(space.pack(rng), space.log_density, n_steps))
     step_size = 0.05 if prior.selection.rectified else 0.02
     return Chain(state, rng, step_size if hmc else None, Record(0))
 
 
 def advance(
-    chain: Chain, prior: Prior, evidence: Evidence, plan: Plan, on_sweep: Callable[[], object]
-) -> Chain:
-    """Return the chain after more sweeps. The given one is not changed."""
+    evidence: Evidence, prior: Prior, chain: Chain, plan: Plan, on_sweep: Callable[[], object]
+) -> tuple[Chain, int]:
+    """Return the chain after more sweeps, and their number. The given one is not changed."""
     began, chain = perf_counter(), deepcopy(chain)
     if plan.n_burn_in or not chain.record.count:
         chain.record, chain.flags = Record(plan.budget), None
-    record, walker = chain.record, _Walker(chain, prior, evidence)
+    state, record, rng = chain.state, chain.record, chain.rng
     if plan.budget > record.budget:
         record.stride = 1
     record.budget = plan.budget
+    fireflies: list[FireflyTerm] = []
+    n_sweeps = 0
+
+    def step(is_pilot: bool) -> tuple[float, bool]:
+        nonlocal n_sweeps
+        if plan.firefly and not fireflies and not is_pilot:
+            fireflies.extend(map(FireflyTerm, evidence, repeat(state), chain.flags or repeat(None)))
+            chain.flags = [firefly.flags for firefly in fireflies]
+        for firefly in fireflies:
+            firefly.redraw(state, rng)
+        n_sweeps += 1
+        on_sweep()
+        return sweep(prior, fireflies or evidence, state, rng, chain.step_size)
 
     target, log_steps = 0.8 if prior.selection.rectified else 0.7, []
     burnt = began + plan.seconds * plan.n_burn_in / (plan.n_burn_in + plan.n_kept)
     for index in range(plan.n_burn_in):
-        if plan.firefly and index == plan.n_burn_in // 4:  # the sweeps so far were the pilot
-            walker.light_fireflies()
-        surplus = walker.step().acceptance - target
-        prior.basis.adapt(chain.state, chain.rng, index)
+        acceptance, _ = step(is_pilot=index < plan.n_burn_in // 4)
+        prior.basis.adapt(state, rng, index)
         if chain.step_size is not None:
-            chain.step_size = adapt_step_size(chain.step_size, surplus, index)
+            chain.step_size = adapt_step_size(chain.step_size, acceptance - target, index)
             log_steps.append(log(chain.step_size))
-        on_sweep()
         if perf_counter() > burnt:
             break
     if log_steps:  # the last step size alone is noisy
         chain.step_size = exp(np.mean(log_steps[len(log_steps) // 2 :]))
 
-    if plan.firefly and not walker.fireflies:
-        walker.light_fireflies()
-    probes = Probes.of(evidence)
+    probes = choose_probes(evidence)
     for _ in range(plan.n_kept):
-        record.n_divergences += walker.step().diverged
-        matrices = chain.state.matrices()
-        record.add(chain.state, matrices)
-        record.traces.append(probes.read(matrices))
-        on_sweep()
+        record.n_divergences += step(is_pilot=False)[1]
+        matrices = state.matrices()
+        record.add(prior, state, matrices)
+        record.traces.append(read_probes(probes, matrices))
         if perf_counter() > began + plan.seconds:
             break
-    return chain
-
-
-class _Walker:
-    """Sweeps a chain, under its evidence or under Firefly's stand-ins for that."""
-
-    def __init__(self, chain: Chain, prior: Prior, evidence: Evidence) -> None:
-        self.chain, self.prior, self.evidence = chain, prior, evidence
-        self.fireflies: list[FireflyTerm] = []
-
-    def light_fireflies(self) -> None:
-        chain = self.chain
-        given: Sequence[Flags | None] = chain.flags or [None] * len(self.evidence)
-        self.fireflies = [
-            FireflyTerm(term, chain.state.matrices(), chain.state.threshold, flags)
-            for term, flags in zip(self.evidence, given, strict=True)
-        ]
-        chain.flags = [term.flags for term in self.fireflies]
-
-    def step(self) -> Outcome:
-        chain, prior, state = self.chain, self.prior, self.chain.state
-        for term in self.fireflies:
-            term.redraw(state.matrices(), state.threshold, chain.rng)
-        likelihood = Likelihood(self.fireflies or self.evidence, prior.selection.n_tasks)
-        has_pairs = any(isinstance(term, PairTerm) for term in self.evidence)
-        return sweep(prior, likelihood, state, chain.rng, chain.step_size, has_pairs)
+    return chain, n_sweeps

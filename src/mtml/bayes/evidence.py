@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from mtml.bayes.active import question_keys
-from mtml.bayes.likelihood import Evidence, PairTerm, TripletTerm
-from mtml.bayes.posterior import Answers
+from mtml.bayes.posterior import Answers, Belief
+from mtml.bayes.terms import Evidence, PairTerm, TripletTerm
 from mtml.compute.arrays import Array, codes_of, spans, thinned
 from mtml.compute.rows import fingerprints, squared_norms
 from mtml.constraints.checks import informative_tasks
@@ -15,7 +15,7 @@ from mtml.constraints.sampling import make_pairs
 from mtml.constraints.triplets import make_triplets
 
 _CALIBRATION_STARS = 2000
-_PAIR_WEIGHT = 0.25  # a label serves many pairs, so they are far from independent
+_PAIR_WEIGHT = 0.18  # a label serves many pairs, so they are far from independent
 _WILD = 4.0  # times the squared length that nine rows in ten stay within
 _PARTNERS_PER_CLASS, _FEWEST_PARTNERS, _MOST_PARTNERS = 2.4, 8, 48
 
@@ -44,9 +44,7 @@ def make_evidence(
 
 
 def count_classes(problem: Problem) -> int:
-    """Return the most classes among rows that are compared, or 2 where there are no labels."""
-    if problem.labels is None:
-        return 2
+    """Return the most classes among rows that are compared."""
     members = np.unique(problem.classes, return_index=True)[1]
     return int(np.bincount(problem.groups[members]).max())
 
@@ -58,15 +56,11 @@ def random_pairs(problem: Problem, X: Array) -> PairTerm:
     the same, so that a warm start knows its evidence again. X is centred in each group. Wild rows
     are left out: a similar pair's loss grows with d², so one of them could outweigh all others.
     """
-    lengths = squared_norms(X)
-    usual = [
-        np.quantile(lengths[rows], 0.9, method="higher") for rows in spans(problem.group_bounds)
-    ]
-    groups = codes_of(problem.group_bounds)
-    limits = _WILD * np.where(usual, usual, np.inf)
-    anchors = np.flatnonzero(
-        informative_tasks(problem)[problem.tasks] & (lengths <= limits[groups])
-    )
+    lengths, bounds = squared_norms(X), problem.group_bounds
+    usual = np.array([np.quantile(lengths[rows], 0.9, method="higher") for rows in spans(bounds)])
+    groups = codes_of(bounds)
+    is_tame = lengths <= _WILD * np.where(usual, usual, np.inf)[groups]
+    anchors = np.flatnonzero(informative_tasks(problem)[problem.tasks] & is_tame)
     anchors = anchors[np.bincount(groups[anchors])[groups[anchors]] > 1]
     groups = groups[anchors]
     order = np.lexsort((np.random.default_rng(0).random(len(anchors)), groups))
@@ -76,22 +70,28 @@ def random_pairs(problem: Problem, X: Array) -> PairTerm:
     steps = np.arange(1, 1 + min(round(wanted), size.max() // 2))[:, None]
     used = (2 * steps < size) | ((2 * steps == size) & (places < steps))  # no pair comes twice
     others = np.where(used, anchors[order[first + (places + steps) % size]], anchors)
-    signs = np.where(problem.classes[others] == problem.classes[anchors], 1, -1) * used
+    signs = np.where(problem.classes[others] == problem.classes[anchors], used, -np.int8(used))
     # With many classes most pairs are far apart and say little, so the others overlap less.
-    weight = _PAIR_WEIGHT * (wanted / _FEWEST_PARTNERS) ** 0.25
+    weight = _PAIR_WEIGHT * (wanted / _FEWEST_PARTNERS) ** 0.5
     weights = weight * problem.term_weights(anchors, used.sum(axis=0))
-    return PairTerm(
-        PairOperator(X, problem.bounds, anchors, others), signs.astype(np.int8), weights
-    )
+    return PairTerm(PairOperator(X, problem.bounds, anchors, others), signs, weights)
 
 
-def calibrate(term: TripletTerm, matrices: Array) -> Array:
+def measure_reach(evidence: Evidence) -> float | None:
+    """Return the squared length that three dissimilar pairs in four stay within, if any."""
+    terms = [term for term in evidence if isinstance(term, PairTerm)]
+    lengths = np.hstack([[], *(t.pairs.distances(t.pairs.X)[t.signs < 0] for t in terms)])
+    return float(np.quantile(lengths, 0.75)) if len(lengths) else None
+
+
+def calibrate(evidence: Evidence, matrices: Array) -> Array:
     """Return a and b of P(match) = sigmoid(a·(1 − d²/b_t)) where no pair term defines it.
 
     b_t is midway between task t's mean near and mean far distance, and a is fitted to all of
     them. The last entry is for the shared metric.
     """
-    stars = thinned(np.arange(len(term.operator.anchors)), _CALIBRATION_STARS)
+    term = next(term for term in evidence if isinstance(term, TripletTerm))
+    stars = thinned(np.arange(len(term.pairs.anchors)), _CALIBRATION_STARS)
     pairs = PairTerm.of_triplets(term.take(stars, np.ones(1)).triplets)
     used = pairs.signs != 0
     distances = pairs.statistics(matrices.astype(pairs.pairs.X.dtype))[used].astype(float)
@@ -99,9 +99,8 @@ def calibrate(term: TripletTerm, matrices: Array) -> Array:
     near = pairs.signs[used] > 0
     middles = np.full(len(matrices) + 1, (distances[near].mean() + distances[~near].mean()) / 2)
     for task in np.unique(owners):
-        middles[task] = np.mean(
-            [distances[(owners == task) & side].mean() for side in (near, ~near)]
-        )
+        own = owners == task
+        middles[task] = (distances[own & near].mean() + distances[own & ~near].mean()) / 2
     middles = middles.clip(min=1e-300)
     model = LogisticRegression(fit_intercept=False, class_weight="balanced")
     slope = model.fit((1 - distances / middles[owners])[:, None], near).coef_[0, 0]
@@ -122,9 +121,9 @@ def unrepeated(answers: list[Answers], keys: Array) -> list[Answers]:
     return [Answers(old.term.take(i, np.ones(1)), old.keys[i]) for old, i in kept if len(i)]
 
 
-def is_same(first: Evidence, second: Evidence) -> bool:
-    """Say whether two sets of terms differ by no more than another machine's rounding."""
-    ours, theirs = ([part for term in terms for part in _arrays(term)] for terms in (first, second))
+def is_same(first: Belief, second: Belief) -> bool:
+    """Say whether two beliefs' terms differ by no more than another machine's rounding."""
+    ours, theirs = ([part for term in b.terms for part in _arrays(term)] for b in (first, second))
     return len(ours) == len(theirs) and all(
         a.shape == b.shape and np.abs(a - b).max() <= (a.dtype.kind == "f") * 1e-5 * np.abs(a).max()
         for a, b in zip(ours, theirs, strict=True)
@@ -133,4 +132,4 @@ def is_same(first: Evidence, second: Evidence) -> bool:
 
 def _arrays(term: PairTerm | TripletTerm) -> list[Array]:
     own = [term.weights, term.signs] if isinstance(term, PairTerm) else [term.triplets.weights]
-    return [term.operator.X, term.operator.anchors, term.operator.others, *own]
+    return [term.pairs.X, term.pairs.anchors, term.pairs.others, *own]

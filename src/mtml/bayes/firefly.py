@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit
 
-from mtml.bayes.likelihood import Gradient, PairTerm, TripletTerm
+from mtml.bayes.model import State
+from mtml.bayes.terms import Gradient, PairTerm, TripletTerm
 from mtml.compute.arrays import Array, blocks, rows_by_code
 from mtml.core.state import stored
 
@@ -52,12 +53,9 @@ class FireflyTerm:
     Every u is linear in a task's vector (upper triangle, threshold, 1).
     """
 
-    def __init__(
-        self, term: PairTerm | TripletTerm, matrices: Array, threshold: float, flags: Flags | None
-    ) -> None:
-        pairs = term.operator
-        self.X, self.owners = pairs.X, np.arange(pairs.n_tasks)
-        self.is_pair = isinstance(term, PairTerm)
+    def __init__(self, term: PairTerm | TripletTerm, state: State, flags: Flags | None) -> None:
+        self.pairs = pairs = term.pairs
+        self.X, self.owners, self.is_pair = pairs.X, np.arange(pairs.n_tasks), term.is_pair
         if isinstance(term, PairTerm):
             slots, stars = np.nonzero(term.signs)
             self.rows = np.c_[pairs.anchors[stars], pairs.others[slots, stars]]
@@ -70,17 +68,17 @@ class FireflyTerm:
         self.upper = np.triu_indices(self.X.shape[1])
         self.doubling = np.where(self.upper[0] == self.upper[1], 1, 2)
         if flags is None:
-            pilot = self._arguments(np.arange(len(stars)), matrices, threshold)
+            pilot = self._arguments(np.arange(len(stars)), state)
             flags = Flags(np.maximum(np.abs(pilot), 0.01), np.zeros(len(stars), bool))
         self.flags = flags
         self.bound = log_bound(flags.tight, self.is_pair)
         self.tables = self._tabulate()
         self._gather_bright()
 
-    def redraw(self, matrices: Array, threshold: float, rng: np.random.Generator) -> None:
+    def redraw(self, state: State, rng: np.random.Generator) -> None:
         """Redraw a random part of the flags."""
         chosen = rng.choice(len(self.rows), max(1, int(_REDRAWN * len(self.rows))), replace=False)
-        gaps, _ = self._gaps(chosen, self._arguments(chosen, matrices, threshold))
+        gaps, _ = self._gaps(chosen, self._arguments(chosen, state))
         self.flags.bright[chosen] = rng.standard_exponential(len(chosen)) < gaps
         self._gather_bright()
 
@@ -96,26 +94,20 @@ class FireflyTerm:
         """Return each task's log-likelihood, jointly with its flags."""
         return self._evaluate(statistics, threshold)[0]
 
-    def gradient(self, statistics: Array, threshold: float) -> Gradient:
+    def gradient(self, matrices: Array, threshold: float) -> Gradient:
         """Return the log-likelihood and its derivatives."""
-        values, half, gaps, slopes = self._evaluate(statistics, threshold)
-        gradient = 2 * half
-        np.add.at(
-            gradient,
-            self.tasks[self._bright],
-            self._features * (slopes / -np.expm1(-gaps))[:, None],
-        )
-        matrices = np.zeros((len(self.owners), *[self.X.shape[1]] * 2), self.X.dtype)
-        matrices[:, *self.upper] = matrices.mT[:, *self.upper] = gradient[:, :-2] / self.doubling
-        return Gradient(values.sum(), matrices, gradient[:, -2].sum())
+        values, half, gaps, slopes = self._evaluate(self.statistics(matrices), threshold)
+        gradient, pulls = 2 * half, slopes / -np.expm1(-gaps)
+        np.add.at(gradient, self.tasks[self._bright], self._features * pulls[:, None])
+        full = np.zeros_like(matrices)
+        full[:, *self.upper] = full.mT[:, *self.upper] = gradient[:, :-2] / self.doubling
+        return Gradient(values.sum(), full, gradient[:, -2].sum())
 
     def _evaluate(self, statistics: Array, threshold: float) -> tuple[Array, Array, Array, Array]:
         vectors = self._vectors(statistics, threshold)
         tasks = self.tasks[self._bright]
         half = (self.tables @ vectors[:, :, None])[:, :, 0]
-        gaps, slopes = self._gaps(
-            self._bright, np.einsum("ij,ij->i", self._features, vectors[tasks])
-        )
+        gaps, slopes = self._gaps(self._bright, np.vecdot(self._features, vectors[tasks]))
         bright = np.bincount(tasks, gaps + np.log(-np.expm1(-gaps)), len(vectors))
         return (half * vectors).sum(axis=1) + bright, half, gaps, slopes
 
@@ -129,13 +121,10 @@ class FireflyTerm:
     def _vectors(self, statistics: Array, threshold: float) -> Array:
         return np.c_[statistics.T, np.tile([threshold, 1], (len(self.owners), 1))]
 
-    def _arguments(self, chosen: Array, matrices: Array, threshold: float) -> Array:
-        vectors = self._vectors(self.statistics(matrices), threshold)
-        u = np.empty(len(chosen))
-        for block in blocks(len(chosen), vectors.shape[1]):
-            part = chosen[block]
-            u[block] = np.einsum("ij,ij->i", self._features_of(part), vectors[self.tasks[part]])
-        return u
+    def _arguments(self, chosen: Array, state: State) -> Array:
+        vectors = self._vectors(self.statistics(state.matrices()), state.threshold)
+        parts = (chosen[block] for block in blocks(len(chosen), vectors.shape[1]))
+        return np.hstack([np.vecdot(self._features_of(i), vectors[self.tasks[i]]) for i in parts])
 
     def _features_of(self, chosen: Array) -> Array:
         def squares(slot: int) -> Array:
@@ -156,10 +145,9 @@ class FireflyTerm:
         tables = np.zeros((len(self.owners), size, size))
         for task, members in rows_by_code(self.tasks):
             for block in blocks(len(members), size):
-                features = self._features_of(members[block])
-                a, b, c = (
-                    self.weights[members[block]] * part[members[block]] for part in self.bound
-                )
+                chosen = members[block]
+                features = self._features_of(chosen)
+                a, b, c = (self.weights[chosen] * part[chosen] for part in self.bound)
                 tables[task] += features.T @ (a[:, None] * features)
                 tables[task, -1] += b @ features / 2  # the vector's last entry is 1
                 tables[task, :, -1] += b @ features / 2

@@ -9,7 +9,11 @@ import numpy as np
 from mtml.compute.arrays import Array
 
 _DIVERGED = 1000.0
-_CLIMB_STEPS, _CLIMB_RATE = 40, 0.1
+_MOST_LEAPFROG_STEPS = 32
+_TRAJECTORY = 1.5  # in prior deviations: a quarter of an orbit, after which little is recalled
+_CLIMB_RATE = 0.1
+
+LogDensity = Callable[[Array], tuple[float, Array]]  # a value and its gradient
 
 
 def elliptical_slice(
@@ -42,13 +46,11 @@ class Transition(NamedTuple):
 
 
 def hamiltonian(
-    rng: np.random.Generator,
-    position: Array,
-    log_density: Callable[[Array], tuple[float, Array]],
-    step_size: float,
-    n_steps: int,
+    rng: np.random.Generator, position: Array, log_density: LogDensity, step_size: float
 ) -> Transition:
-    """Take one Hamiltonian Monte Carlo step. `log_density` returns a value and its gradient."""
+    """Take one Hamiltonian Monte Carlo step."""
+    n_steps = int(np.clip(_TRAJECTORY / step_size, 3, _MOST_LEAPFROG_STEPS))
+    step_size *= rng.uniform(0.7, 1.3)  # a fixed length can resonate with the target
     momentum = rng.standard_normal(position.shape, position.dtype)
     value, gradient = log_density(position)
     energy, proposal = half_square(momentum) - value, position.copy()
@@ -75,10 +77,10 @@ def adapt_step_size(step_size: float, surplus: float, iteration: int) -> float:
     return step_size * exp(surplus * 1.5 / (1 + iteration / 5) ** 0.7)
 
 
-def climbed(position: Array, log_density: Callable[[Array], tuple[float, Array]]) -> Array:
+def climbed(position: Array, log_density: LogDensity, n_steps: int) -> Array:
     """Return a point uphill of this one, so that burn-in is not spent on the way there."""
     optimizer = Adam(position)
-    for _ in range(_CLIMB_STEPS):
+    for _ in range(n_steps):
         position = position + optimizer.step(log_density(position)[1], _CLIMB_RATE)
     return position
 

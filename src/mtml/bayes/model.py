@@ -1,12 +1,11 @@
 """The model: one value of its parameters, and their priors."""
 
 from dataclasses import dataclass
-from math import exp, inf, log
-from typing import Self
+from math import exp, log
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from mtml.compute.arrays import Array
 from mtml.core.state import stored
@@ -16,36 +15,22 @@ MEAN_STRENGTH = (2 / np.pi) ** 0.5
 _FIRST_SHAPE, _LATER_SHAPE, _FREEDOM = 2.0, 3.0, 3.0
 _NEGLIGIBLE = 1e-4
 BUFFET_START = 20  # new bases are seldom accepted in many dimensions, so a buffet starts full
+_NEVER = 6.0  # deviations beyond which a probit's chance, 1e-9, is taken for none
 
 
 @stored("State", "bases selected strengths threshold ranks precisions increments coefficients")
 @dataclass(eq=False)
 class State:
-    """The parameters that a chain moves.
+    """The parameters that a chain moves."""
 
-    Attributes
-    ----------
-    bases : ndarray of shape (1 + K, rank, d)
-    selected, strengths : ndarray of shape (tasks, 1 + K)
-        Z and S. Column 0 never changes.
-    threshold : float
-        The squared distance at which a pair is as likely similar as not.
-    ranks : ndarray of shape (1 + K,)
-        The rows of each basis that are in use; the others are zero.
-    precisions, increments : ndarray
-        With an inferred rank, φ for each entry and η for each row of the bases.
-    coefficients : ndarray of shape (1 + K, descriptors)
-        With task descriptors, the β that predict Z.
-    """
-
-    bases: Array
-    selected: Array
-    strengths: Array
-    threshold: float
-    ranks: Array
-    precisions: Array
-    increments: Array
-    coefficients: Array
+    bases: Array  # (1 + K, rank, d)
+    selected: Array  # Z, (tasks, 1 + K); column 0 never changes
+    strengths: Array  # S, likewise
+    threshold: float  # the squared distance at which a pair is as likely similar as not
+    ranks: Array  # (1 + K,): the rows of each basis that are in use; the others are zero
+    precisions: Array  # with an inferred rank, φ for each entry of the bases
+    increments: Array  # and η for each of their rows
+    coefficients: Array  # (1 + K, descriptors): the β that predict Z
 
     @property
     def weights(self) -> Array:
@@ -64,9 +49,8 @@ class State:
         if bases.shape[1] > _LOW_RANK:
             return mix(weights, outer_products(bases))
         rows = bases.reshape(-1, bases.shape[2])
-        return (
-            rows.T * np.repeat(weights.astype(rows.dtype), bases.shape[1], axis=1)[:, None]
-        ) @ rows
+        by_row = np.repeat(weights.astype(rows.dtype), bases.shape[1], axis=1)
+        return (rows.T * by_row[:, None]) @ rows
 
     def grow(self, count: int) -> None:
         """Add unused slots for bases."""
@@ -84,15 +68,14 @@ def outer_products(bases: Array) -> Array:
 
 def mix(weights: Array, matrices: Array) -> Array:
     """Return Σ_k weights[t, k]·matrices[k] for each t."""
-    flat = matrices.reshape(len(matrices), matrices.shape[1] ** 2)
-    return (weights.astype(matrices.dtype) @ flat).reshape(len(weights), *matrices.shape[1:])
+    return np.tensordot(weights.astype(matrices.dtype), matrices, 1)
 
 
 def pull_back(
     gradients: Array, weights: Array, bases: Array, products: Array
 ) -> tuple[Array, Array]:
     """Turn derivatives by each A_t into derivatives by the bases and by the weights."""
-    by_weights = gradients.reshape(len(weights), -1) @ products.reshape(len(bases), -1).T
+    by_weights = np.tensordot(gradients, products, ((1, 2), (1, 2)))
     return bases @ mix(2 * weights.T, gradients), by_weights
 
 
@@ -101,49 +84,31 @@ def pull_back(
 class SelectionPrior:
     """The prior on Z: Beta-Bernoulli, unless one of the options replaces it.
 
-    Attributes
-    ----------
-    n_tasks : int
-    n_bases : int or None
-        None is the Indian buffet, the limit of many bases.
-    concentration : float
-        α, about the number of bases that a task uses.
-    descriptors : ndarray of shape (tasks, p) or None
-        Led by a column of ones. P(Z_tk = 1) = Φ(β_kᵀf_t).
-    fixed : ndarray of shape (tasks, K) or None
-    rectified : bool
-        Z_tk S_tk = max(0, u_tk)², for u_tk ~ N(β_kᵀf_t, 1), or N(0, 1) without descriptors.
+    With descriptors, P(Z_tk = 1) = Φ(β_kᵀf_t) for β_k with unit variances. In the buffet, β_k's
+    intercept is Φ⁻¹(a_k) instead, where the a_k break a stick: they are a Poisson process with
+    intensity α/a on (0, 1). That is the feature-dependent buffet of Quadrianto et al.
     """
 
     n_tasks: int
-    n_bases: int | None
-    concentration: float
-    descriptors: Array | None = None
-    fixed: Array | None = None
-    rectified: bool = False
-
-    @classmethod
-    def of_utilities(cls, n_tasks: int, n_bases: int, descriptors: Array | None = None) -> Self:
-        """Return the rectified prior, under which a task uses half of the bases."""
-        return cls(n_tasks, n_bases, float(n_bases), descriptors, rectified=True)
+    n_bases: int | None  # None is the Indian buffet, the limit of many bases
+    concentration: float  # α, about the number of bases that a task uses
+    descriptors: Array | None = None  # (tasks, p), led by a column of ones
+    fixed: Array | None = None  # (tasks, K)
+    rectified: bool = False  # Z·S = max(0, u)² for a utility u ~ N(β_kᵀf_t, 1); α must be K
 
     @property
     def shape(self) -> float:
         """α/K, the first parameter of the Beta prior on a basis's popularity."""
         return self.concentration / self.n_bases if self.n_bases else 0.0
 
-    def expected_usage(self) -> float:
-        """Return the mean number of bases that a task selects."""
-        if self.fixed is not None:
-            return float(self.fixed.sum(axis=1).mean())
-        return 0.0 if self.n_bases == 0 else self.concentration / (1 + self.shape)
-
     def expected_weight(self) -> float:
         """Return the prior mean of Σ_k Z_tk S_tk."""
-        if not self.rectified:
-            return MEAN_STRENGTH * self.expected_usage()
-        explained = 0 if self.descriptors is None else (self.descriptors**2).sum(axis=1).mean()
-        return float(1 + explained) * self.expected_usage()
+        if self.rectified:
+            explained = 0 if self.descriptors is None else (self.descriptors**2).sum(axis=1).mean()
+            return float(1 + explained) * self.concentration / 2
+        if self.fixed is not None:
+            return MEAN_STRENGTH * float(self.fixed.sum(axis=1).mean())
+        return 0.0 if self.n_bases == 0 else MEAN_STRENGTH * self.concentration / (1 + self.shape)
 
     def centres(self, state: State) -> Array:
         """Return the mean of each utility, given β."""
@@ -162,14 +127,29 @@ class SelectionPrior:
         """Return the prior log-odds of Z_tk = 1, given how many other tasks use the basis."""
         if self.descriptors is not None:
             return float(probit_log_odds(self.descriptors[task] @ state.coefficients[basis]))
-        users = others + self.shape
-        return log(users / (self.n_tasks - others)) if users else -inf
+        return log((others + self.shape) / (self.n_tasks - others))
+
+    def draw_private(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw the buffet's bases that one task alone uses: that task, and the basis's β.
+
+        They are independent of all other bases, so those of a whole new buffet will do.
+        """
+        if (F := self.descriptors) is None:
+            owners = rng.integers(self.n_tasks, size=rng.poisson(self.concentration))
+            return owners, np.zeros((len(owners), 0))
+        depth = -log_ndtr(-_NEVER * np.linalg.norm(F, axis=1).max())  # of the stick, in −log a
+        coefficients = rng.standard_normal((rng.poisson(self.concentration * depth), F.shape[1]))
+        coefficients[:, 0] = ndtri_exp(-rng.uniform(0, depth, len(coefficients)))
+        selected = rng.normal(coefficients @ F.T) > 0
+        bases, owners = np.nonzero(selected & (selected.sum(axis=1, keepdims=True) == 1))
+        return owners, coefficients[bases]
 
     def coefficient_mean(self) -> Array:
         """Return β's prior mean: an intercept that gives the usual popularity."""
         if self.descriptors is None:
             return np.zeros(0)
-        return np.eye(self.descriptors.shape[1])[0] * ndtri(self.shape / (1 + self.shape))
+        intercept = ndtri(self.shape / (1 + self.shape)) if self.n_bases else 0
+        return np.eye(self.descriptors.shape[1])[0] * intercept
 
     def regress(self, utilities: Array) -> tuple[Array, Array]:
         """Return the mean of each basis's β, and their covariance, given latent utilities."""
@@ -183,19 +163,16 @@ class SelectionPrior:
         if self.descriptors is None:
             return
         mean, covariance = self.regress(self.utilities(state, rng))
-        state.coefficients = (
-            mean + rng.standard_normal(mean.shape) @ np.linalg.cholesky(covariance).T
-        )
+        drawn = mean + rng.standard_normal(mean.shape) @ np.linalg.cholesky(covariance).T
+        # The buffet's intercepts have the normal density over Φ, which a Metropolis test supplies.
+        ratios = log_ndtr(state.coefficients[:, 0]) - log_ndtr(drawn[:, 0])
+        accepted = (self.n_bases is not None) | (ratios > -rng.exponential(size=len(drawn)))
+        state.coefficients[accepted] = drawn[accepted]
 
 
 def probit_log_odds(scores: Array) -> Array:
     """Return logit Φ(scores)."""
     return log_ndtr(scores) - log_ndtr(-scores)
-
-
-def predicted_weights(coefficients: Array, descriptor: Array) -> Array:
-    """Return the expected Z·S of a task that is known only by its descriptor."""
-    return MEAN_STRENGTH * ndtr(coefficients @ descriptor)
 
 
 @stored("BasisPrior", "scale rank infers_rank")
@@ -223,9 +200,7 @@ class BasisPrior:
         if not self.infers_rank:
             return np.asarray(self.scale, state.bases.dtype)
         used = np.arange(self.rank) < state.ranks[bases, None]
-        precision = (
-            state.precisions[bases] * np.cumprod(state.increments[bases], axis=-1)[..., None]
-        )
+        precision = state.precisions[bases] * state.increments[bases].cumprod(axis=-1)[..., None]
         return (self.scale * used[..., None] / np.sqrt(precision)).astype(state.bases.dtype)
 
     def noise(self, state: State, basis: int, rng: np.random.Generator) -> Array:
@@ -279,27 +254,15 @@ class BasisPrior:
 @stored("Prior", "selection basis size threshold shared_basis fixed_threshold")
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """All that the model assumes before it sees constraints.
-
-    Attributes
-    ----------
-    selection : SelectionPrior
-    basis : BasisPrior
-    size : int
-        The number of dimensions.
-    threshold : float
-        The median of the threshold, whose logarithm has deviation 1.
-    shared_basis : bool
-    fixed_threshold : bool
-        Whether the threshold stays at its median.
-    """
+    """All that the model assumes before it sees constraints."""
 
     selection: SelectionPrior
     basis: BasisPrior
-    size: int
-    threshold: float
-    shared_basis: bool = True
-    fixed_threshold: bool = False
+    size: int  # the number of dimensions
+    threshold: float  # the threshold's median; its logarithm has deviation 1
+    # B_0's weight, or 0 for none. S is held in units of σ_s, which makes this 1/σ_s.
+    shared_weight: float = 1.0
+    fixed_threshold: bool = False  # whether it stays at its median
 
     def start(self, rng: np.random.Generator, dtype: DTypeLike) -> State:
         """Return a random state in which many bases are in light use."""
@@ -310,10 +273,10 @@ class Prior:
         if selection.rectified:
             strengths = (0.7 * strengths) ** 2
         elif selection.fixed is None:
-            strengths *= selection.expected_usage() / n_slots
+            strengths *= selection.expected_weight() / MEAN_STRENGTH / n_slots
         else:
             selected[:, 1:] = selection.fixed
-        selected[:, 0], strengths[:, 0] = self.shared_basis, 1
+        selected[:, 0], strengths[:, 0] = self.shared_weight > 0, self.shared_weight or 1
         rows = rank if self.basis.infers_rank else 0
         state = State(
             np.zeros((n_slots, rank, self.size), dtype),

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
-from mtml.bayes.likelihood import Evidence, PairTerm, TripletTerm
-from mtml.bayes.model import Prior, State, outer_products
-from mtml.compute.arrays import Array, rows_by_code
+from mtml.bayes.model import Prior, State
+from mtml.bayes.terms import Evidence, PairTerm, TripletTerm
+from mtml.compute.arrays import Array, Matrix, rows_by_code
 from mtml.compute.rows import squared_norms
 from mtml.core.state import stored
 
 _MOST_DRAWS = 200  # per chain
+# A pair far longer than the evidence's is an outlier, and no proof of difference. Its d² grows only
+# as the fourth root of the excess, so the probability still falls to zero in the end.
+_DAMPING = 0.75
 
 
 @stored("Draw", "bases weights threshold coefficients slots")
@@ -31,47 +35,30 @@ class Draw(NamedTuple):
         roots = np.sqrt(self.weights[task, used]).astype(self.bases.dtype)
         return (self.bases[used] * roots[:, None, None]).reshape(-1, self.bases.shape[2])
 
-    def overlaps(self) -> Array:
-        """Return the inner product of each two bases' BᵀB."""
-        count, rank, size = self.bases.shape
-        if rank**2 > size:
-            flat = outer_products(self.bases).reshape(count, size**2)
-            return flat @ flat.T
-        rows = self.bases.reshape(count * rank, size)
-        return np.square(rows @ rows.T).reshape(count, rank, count, rank).sum(axis=(1, 3))
-
 
 @stored("Record", "budget total count stride draws traces n_divergences")
 @dataclass(eq=False)
 class Record:
     """One chain's output. Bases are not identified, so only the matrices are averaged.
 
-    Attributes
-    ----------
-    budget : int
-        The most bytes of draws. When it is passed, every other draw is dropped, and from then on
-        draws are kept half as often; two are always kept.
-    total : ndarray of shape (tasks, d, d)
-        The sum of the matrices over all `count` states.
-    traces : list of ndarray
-        The monitored quantities at each state.
-    n_divergences : int
-        The trajectories after burn-in whose energy blew up.
+    When the draws pass their budget, every other one is dropped, and from then on draws are kept
+    half as often. Two are always kept.
     """
 
-    budget: int
-    total: Array = field(default_factory=lambda: np.zeros(1))
+    budget: int  # bytes
+    total: Array = field(default_factory=lambda: np.zeros(1))  # the matrices of `count` states
     count: int = 0
     stride: int = 1
     draws: list[Draw] = field(default_factory=list)
-    traces: list[Array] = field(default_factory=list)
-    n_divergences: int = 0
+    traces: list[Array] = field(default_factory=list)  # what the probes read at each state
+    n_divergences: int = 0  # trajectories after burn-in whose energy blew up
 
-    def add(self, state: State, matrices: Array) -> None:
+    def add(self, prior: Prior, state: State, matrices: Array) -> None:
         """Take note of one state."""
         if self.count % self.stride == 0:
-            # A descriptor may call for a basis that no task uses now.
-            slots = np.arange(len(state.bases)) if state.coefficients.size else state.live
+            # A descriptor may call for a basis that no task uses now, but the buffet keeps none.
+            keeps_all = state.coefficients.size and prior.selection.n_bases
+            slots = np.arange(len(state.bases)) if keeps_all else state.live
             bases = state.bases[slots, : state.ranks[slots].max(initial=1)].astype(np.float32)
             weights, coefficients = state.weights[:, slots], state.coefficients[slots]
             self.draws.append(Draw(bases, weights, state.threshold, coefficients, slots))
@@ -98,10 +85,8 @@ class Posterior:
 
     def with_task(self, weights: Sequence[Array]) -> Self:
         """Return the posterior with one more task, given its weights in each draw."""
-        pairs = zip(self.draws, weights, strict=True)
-        return type(self)(
-            [d._replace(weights=np.insert(d.weights, -1, w, axis=0)) for d, w in pairs]
-        )
+        grown = zip(self.draws, weights, strict=True)
+        return type(self)([d._replace(weights=np.insert(d.weights, -1, w, 0)) for d, w in grown])
 
     def mean_matrix(self, task: int) -> Array:
         """Return a task's matrix, averaged over the stored draws."""
@@ -125,7 +110,9 @@ class Posterior:
         """Return the posterior mean of the cosine between each two tasks' matrices."""
         total = np.zeros(1)
         for draw in self.draws:
-            inner = draw.weights[:-1] @ draw.overlaps() @ draw.weights[:-1].T
+            rows = draw.bases.reshape(-1, draw.bases.shape[2])
+            weights = np.repeat(draw.weights[:-1], draw.bases.shape[1], axis=1)
+            inner = weights @ np.square(rows @ rows.T) @ weights.T
             lengths = np.sqrt(np.diag(inner)).clip(min=1e-150)
             total = total + inner / lengths / lengths[:, None]
         total = (total / len(self.draws)).clip(0, 1)
@@ -155,49 +142,45 @@ class Answers(NamedTuple):
 @stored(
     "Belief",
     "settings projection prior descriptor_scale evidence asked task_weights informative answers "
-    "runs posterior calibration",
+    "runs posterior calibration reach",
 )
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """The model, its evidence and its draws.
+    """The model, its evidence and its draws."""
 
-    Attributes
-    ----------
-    settings : str
-        The tasks, features and options that a resumed run must share with the first.
-    projection : ndarray of shape (size, features)
-        From the user's units to the draws'.
-    prior : Prior
-    descriptor_scale : ndarray or None
-    evidence, answers : list
-        What the last fit was given, and what has been added since the first.
-    asked : ndarray
-        The keys of the questions that have answers.
-    task_weights, informative : ndarray of shape (tasks,)
-    runs : list
-        The chains, or the one variational approximation.
-    posterior : Posterior
-    calibration : ndarray or None
-        See `calibrate`. None where the model has a threshold.
-    """
-
-    settings: str
-    projection: Array
+    settings: str  # the tasks, features and options that a resumed run must share with the first
+    projection: Array  # (size, features): from the user's units to the draws'
     prior: Prior
     descriptor_scale: Array | None
-    evidence: Evidence
-    asked: Array
+    evidence: Evidence  # what the last fit was given
+    asked: Array  # the keys of the questions that have answers
     task_weights: Array
-    informative: Array
-    answers: list[Answers] = field(default_factory=list)
-    runs: list[Any] = field(default_factory=list)
+    informative: Array  # for each task
+    answers: list[Answers] = field(default_factory=list)  # added since the first fit
+    runs: list[Any] = field(default_factory=list)  # the chains, or one variational approximation
     posterior: Posterior = field(default_factory=Posterior)
-    calibration: Array | None = None
+    calibration: Array | None = None  # see `calibrate`; None where the model has a threshold
+    reach: float | None = None  # see `measure_reach`
 
     @property
     def terms(self) -> Evidence:
         """All the evidence."""
         return [*self.evidence, *(answers.term for answers in self.answers)]
+
+    def squared_distances(self, gaps: Matrix, tasks: Array) -> Array:
+        """Return each draw's squared length of each difference of the user's rows."""
+        return self.posterior.squared_distances(gaps @ self.projection.T, tasks)
+
+    def match_probabilities(self, gaps: Matrix, tasks: Array) -> Array:
+        """Return each draw's probability that rows which differ by these gaps are similar."""
+        gaps = gaps @ self.projection.T
+        distances = self.posterior.squared_distances(gaps, tasks)
+        if self.calibration is not None:
+            slopes, middles = self.calibration[tasks].T
+            return expit(slopes * (1 - distances / middles))
+        if self.reach:
+            distances /= np.maximum(squared_norms(gaps) / self.reach, 1) ** _DAMPING
+        return expit(np.c_[[draw.threshold for draw in self.posterior.draws]] - distances)
 
     def rescaled(self, factors: Array) -> Self:
         """Return the belief with each task's squared distances multiplied by its factor."""

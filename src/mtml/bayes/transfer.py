@@ -1,105 +1,85 @@
-"""The weights of a new task, with every draw's bases held fixed."""
+"""The weights of a new task, with every draw's bases held fixed.
+
+In both models a weight is a continuous function of a Gaussian utility, and zero below zero. So one
+Hamiltonian sampler serves both.
+"""
 
 from functools import partial
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
-from mtml.bayes.kernels import adapt_step_size, climbed, half_square
-from mtml.bayes.likelihood import Evidence, Likelihood
-from mtml.bayes.model import MEAN_STRENGTH, Prior, State, predicted_weights
+from mtml.bayes.kernels import adapt_step_size, climbed, half_square, hamiltonian
+from mtml.bayes.model import MEAN_STRENGTH, SelectionPrior
 from mtml.bayes.posterior import Draw, Posterior
-from mtml.bayes.rectified import utility_units
-from mtml.bayes.sweep import flip_selection, leap, slice_strengths
+from mtml.bayes.spaces import utility_units
+from mtml.bayes.terms import Evidence
 from mtml.compute.arrays import Array
 
-_SWEEPS = 3  # per draw
+_CLIMB_STEPS, _SWEEPS = 40, 3  # per draw
 
 
 def new_task_weights(
-    prior: Prior,
+    selection: SelectionPrior,
     posterior: Posterior,
     evidence: Evidence,
     descriptor: Array | None,
     rng: np.random.Generator,
 ) -> list[Array]:
     """Return the new task's weights in each draw, from its descriptor, its constraints or both."""
-    if prior.selection.rectified and (evidence or descriptor is not None):
-        return _rectified_weights(posterior, evidence, descriptor, rng)
-    found = []
-    for draw in posterior.draws:
-        weights = draw.weights[-1].copy()
-        optional = draw.slots > 0
-        chances = ((draw.weights[:-1] > 0).sum(axis=0) + prior.selection.shape) / (
-            len(draw.weights) + prior.selection.shape
-        )
-        if descriptor is not None:
-            weights[optional] = predicted_weights(draw.coefficients, descriptor)[optional]
-            chances = weights / MEAN_STRENGTH
-        if evidence:
-            weights = _sample(draw, weights, logit(chances.clip(1e-9, 1 - 1e-9)), evidence, rng)
-        found.append(weights)
-    return found
-
-
-def _sample(
-    draw: Draw, start: Array, odds: Array, evidence: Evidence, rng: np.random.Generator
-) -> Array:
-    lead = int(0 not in draw.slots)  # a state's first slot is always the shared basis
-    bases = np.pad(draw.bases, ((lead, 0), (0, 0), (0, 0))).astype(evidence[0].operator.X.dtype)
-    weights = np.pad(start, (lead, 0))[None]
-    odds = np.pad(odds, (lead, 0))
-    unused = np.zeros(0)
-    state = State(bases, weights > 0, weights, draw.threshold, unused, unused, unused, unused)
-    likelihood = Likelihood(evidence, 1)
-    for _ in range(_SWEEPS):
-        total = likelihood.statistics(state.matrices())
-        for basis in range(1, len(bases)):
-            fixed = partial(lambda value, task, others: value, odds[basis])
-            total = flip_selection(likelihood, state, total, basis, fixed, 1.0, rng)
-        slice_strengths(likelihood, state, rng)
-    return state.weights[0, lead:]
-
-
-def _rectified_weights(
-    posterior: Posterior, evidence: Evidence, descriptor: Array | None, rng: np.random.Generator
-) -> list[Array]:
+    if not evidence and descriptor is None:
+        return [draw.weights[-1] for draw in posterior.draws]
     found, step_size, count = [], 0.2, 0
     for draw in posterior.draws:
-        optional = draw.slots > 0
-        centres = (
-            np.zeros(len(draw.slots)) if descriptor is None else draw.coefficients @ descriptor
-        )
-        utilities = centres[optional] + rng.standard_normal(optional.sum())
-        if evidence and optional.any():
+        task = _NewTask(selection, draw, evidence, descriptor)
+        utilities = rng.normal(task.centres)
+        if evidence and len(draw.slots):
             unit = float(utility_units(evidence, 1)[0, 0])
-            bases = draw.bases[optional].astype(evidence[0].operator.X.dtype)
-            cached = [np.stack([term.basis_statistics(B) for B in bases], -1) for term in evidence]
-            density = partial(_density, evidence, cached, draw.threshold, centres[optional])
-            start = climbed(0.7 * np.abs(utilities), partial(density, unit=1.0)) / unit
+            at = climbed(0.7 * np.abs(utilities), task.log_density, _CLIMB_STEPS) / unit
+            density = partial(task.log_density, unit=unit)
             for _ in range(_SWEEPS):
-                start, acceptance, _ = leap(rng, start, partial(density, unit=unit), step_size)
+                at, acceptance, _ = hamiltonian(rng, at, density, step_size)
                 step_size, count = adapt_step_size(step_size, acceptance - 0.8, count), count + 1
-            utilities = unit * start
-        found.append(np.zeros(len(draw.slots)))
-        found[-1][optional] = np.maximum(utilities, 0) ** 2
+            utilities = unit * at
+        if evidence or selection.rectified:
+            found.append(task.weigh(utilities)[0])
+        else:  # the paper's own formula: the expected Z·S
+            found.append(np.where(draw.slots, MEAN_STRENGTH * ndtr(task.centres), draw.weights[-1]))
     return found
 
 
-def _density(
-    evidence: Evidence,
-    cached: list[Array],
-    threshold: float,
-    centres: Array,
-    position: Array,
-    unit: float,
-) -> tuple[float, Array]:
-    """Return the log posterior of one task's utilities, `unit` × `position`, and its gradient."""
-    roots, residuals = np.maximum(unit * position, 0), unit * position - centres
-    value, gradient = -half_square(residuals), -residuals
-    for term, lengths in zip(evidence, cached, strict=True):
-        flat = lengths.reshape(-1, len(roots))
-        distances = (flat @ (roots**2).astype(flat.dtype)).reshape(lengths.shape[:-1])
-        own, slopes, _ = term.slopes(distances, threshold)
-        value, gradient = value + own, gradient + 2 * roots * (slopes.ravel() @ flat)
-    return value, unit * gradient
+class _NewTask:
+    """The posterior of one more task's utilities in one draw."""
+
+    def __init__(
+        self, selection: SelectionPrior, draw: Draw, evidence: Evidence, descriptor: Array | None
+    ) -> None:
+        self.draw, self.evidence, self.rectified = draw, evidence, selection.rectified
+        users = (draw.weights[:-1] > 0).sum(axis=0) + selection.shape
+        self.centres = ndtri((users / (len(draw.weights) + selection.shape)).clip(min=1e-9))
+        if descriptor is not None:
+            self.centres = draw.coefficients @ descriptor
+        elif self.rectified:
+            self.centres = np.zeros(len(users))
+        self.lengths = [np.array([t.basis_statistics(B) for B in draw.bases]) for t in evidence]
+
+    def weigh(self, utilities: Array) -> tuple[Array, Array]:
+        """Return the weights, and their derivatives. The shared basis keeps its weight."""
+        roots = np.maximum(utilities, 0)
+        weights, slopes = roots**2, 2 * roots
+        if not self.rectified:  # S is as far into a half-normal as u is into its positive part
+            log_mass, gaps = np.log(2) + log_ndtr(self.centres), self.centres - roots
+            weights = (roots > 0) * np.abs(ndtri_exp(log_ndtr(gaps) - log_mass))
+            slopes = (roots > 0) * np.exp((weights**2 - gaps**2) / 2 - log_mass)
+        optional = self.draw.slots > 0
+        return np.where(optional, weights, self.draw.weights[-1]), optional * slopes
+
+    def log_density(self, position: Array, unit: float = 1.0) -> tuple[float, Array]:
+        """Return the log posterior of the utilities `unit` × `position`, and its gradient."""
+        (weights, slopes), residuals = self.weigh(unit * position), unit * position - self.centres
+        value, gradient = -half_square(residuals), -residuals
+        for term, lengths in zip(self.evidence, self.lengths, strict=True):
+            distances = np.tensordot(weights.astype(lengths.dtype), lengths, 1)
+            own, pulls, _ = term.slopes(distances, self.draw.threshold)
+            value, gradient = value + own, gradient + slopes * np.tensordot(lengths, pulls)
+        return value, unit * gradient

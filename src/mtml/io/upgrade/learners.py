@@ -15,14 +15,18 @@ def upgraded(node: Node, arrays: dict[str, Array]) -> Node:
     """Return a node as format 3 has it."""
     if node.get("record") == "Chain":
         return _upgrade_chain(node["fields"], arrays)
-    if node.get("record") == "Belief" and node["fields"]["settings"]:
-        return record(
-            "Belief", **node["fields"] | {"settings": _spell_out(node["fields"]["settings"])}
-        )
+    if node.get("record") == "Belief":
+        settings = node["fields"]["settings"] and _spell_out(node["fields"]["settings"])
+        return record("Belief", **node["fields"] | {"settings": settings, "reach": None})
     if node.get("record") == "AdapterFit":
         fields = dict(node["fields"])
         parts = {"means": fields.pop("means"), "basis": None, "change": fields["shared"]}
         return record("AdapterFit", **fields | {"shared": record("AdapterMap", **parts)})
+    if node.get("estimator") == "BayesianMultitaskMetric" and (fit := node["state"].get("fit")):
+        belief = fit["fields"]["memory"]["fields"]
+        if node["options"].get("basis_rank") is None and "'rectified'" in belief["settings"]:
+            # The default rank was 2. The chains keep theirs, and go on under today's default.
+            belief["settings"] = re.sub(r"(\['hmc', \w+), 2,", r"\1, 1,", belief["settings"])
     if node.get("estimator") == "MultitaskSCML" and (fit := node["state"].get("fit")):
         # Format 1 did not say whose each row of the basis weights is, so remove_task keeps none.
         owners = fit["fields"]["memory"] or new_array(np.zeros(0, int), arrays)
@@ -51,4 +55,4 @@ def _spell_out(settings: str) -> str:
         if given := re.search(rf", \('{name}', ([^()]+)\)$", text):
             text = text[: given.start()]
         values = f", {given[1] if given else implied}{values}"
-    return f"{text}{values}]]"
+    return f"{text}{values}, 1.0]]"  # the last is strength_scale

@@ -2,12 +2,11 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mtml.bayes.posterior import Belief, Posterior
-from mtml.compute.arrays import Array
 from mtml.core.estimator import fitted_columns
 from mtml.core.fit import Fit
 from mtml.learners.fitted import FittedMetrics, adopt, fit_of
@@ -28,24 +27,17 @@ def without_rows(learner: Metrics) -> Metrics:
 def without_task(fit: Fit, code: int) -> Fit:
     """Return the fit without a task. If the chains saw that task, they and their evidence go."""
 
-    def others(rows: Array) -> Array:
-        return np.delete(rows, code, axis=0)
+    def others(rows: Any) -> Any:
+        return None if rows is None else np.delete(rows, code, axis=0)
 
     old: Belief = fit.memory
-    belief = replace(
-        old,
-        posterior=Posterior([d._replace(weights=others(d.weights)) for d in old.posterior.draws]),
-        calibration=None if old.calibration is None else others(old.calibration),
-    )
+    posterior = Posterior([d._replace(weights=others(d.weights)) for d in old.posterior.draws])
+    belief = replace(old, posterior=posterior, calibration=others(old.calibration))
     attributes = dict(fit.attributes)
     attributes["task_similarity_"] = others(others(attributes["task_similarity_"]).T).T
     if code < (selection := old.prior.selection).n_tasks:
-        selection = replace(
-            selection,
-            n_tasks=selection.n_tasks - 1,
-            descriptors=None if selection.descriptors is None else others(selection.descriptors),
-            fixed=None if selection.fixed is None else others(selection.fixed),
-        )
+        rows = {"descriptors": others(selection.descriptors), "fixed": others(selection.fixed)}
+        selection = replace(selection, n_tasks=selection.n_tasks - 1, **rows)
         belief = replace(
             _without_chains(belief),
             prior=replace(old.prior, selection=selection),

@@ -1,65 +1,36 @@
 """Bayesian multitask metric learning."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
-from math import inf
-from time import perf_counter
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
 
-from mtml.bayes import active
-from mtml.bayes.evidence import (
-    answered_keys,
-    calibrate,
-    is_same,
-    make_evidence,
-    unrepeated,
-)
-from mtml.bayes.inference import Engine, infer
-from mtml.bayes.likelihood import Evidence, TripletTerm
-from mtml.bayes.posterior import Answers, Belief, Posterior, basis_usage
+from mtml.bayes import active, evidence
+from mtml.bayes.inference import infer
+from mtml.bayes.mixing import list_doubts
+from mtml.bayes.posterior import Answers, Belief, Posterior, Record, basis_usage
+from mtml.bayes.terms import Evidence
 from mtml.bayes.transfer import new_task_weights
-from mtml.compute.arrays import Array, Matrix, Table, blocks
+from mtml.compute.arrays import Array, Table, blocks
 from mtml.compute.factors import factorize
 from mtml.compute.memory import require_memory
-from mtml.compute.rows import fingerprints
 from mtml.compute.threads import threads_for
 from mtml.constraints.checks import informative_tasks, read_constraints, require_information
 from mtml.constraints.problem import Problem
 from mtml.core.fit import Fit
 from mtml.core.form import MetricForm, TaskMetric
-from mtml.core.options import (
-    COUNT,
-    LEVEL,
-    NONE,
-    POSITIVE,
-    Seed,
-    make_generator,
-    one_of,
-    refuse_endless,
-)
+from mtml.core.options import COUNT, LEVEL, NONE, Seed, make_generator, one_of, refuse_endless
 from mtml.core.snapshots import atomic_update
 from mtml.core.state import with_options
 from mtml.core.tasks import SHARED, codes_in
-from mtml.fitting.coordinates import centred_blocks
 from mtml.fitting.progress import progress
 from mtml.learners.base import Capabilities, Learner, quiet, train
+from mtml.learners.bayesian import axes, options
 from mtml.learners.bayesian.forgetting import without_task
-from mtml.learners.bayesian.options import (
-    KEPT_OPTIONS,
-    make_prior,
-    make_projection,
-    settings,
-    settle,
-    standardize,
-    unused_options,
-)
 from mtml.learners.fitted import read_rows, task_code
-
-_CANDIDATES = 4000  # the random questions that are scored
 
 
 @with_options
@@ -80,12 +51,13 @@ class BayesianMultitaskMetric(Learner):
         Hamiltonian Monte Carlo; elliptical slice sampling (paper), which is far slower to mix; or
         a minibatch approximation (paper) for millions of constraints, with too narrow intervals.
     n_bases : int or "auto", default=None
-        The bases that tasks choose among. By default twice the number of tasks or of classes,
-        from 8 to 64; in the paper's model, 20. "auto" (paper) infers their number by the Indian
-        buffet process, and 0 (paper) leaves only the shared basis.
+        The bases that tasks choose among. By default 8 to 64, more with more tasks and
+        classes; in the paper's model, 20. 0 (paper) leaves only the shared basis. "auto"
+        (paper) infers their number by the Indian buffet process, the feature-dependent one given
+        `task_descriptors`. It starts from 20, as new bases are seldom accepted in many dimensions.
     basis_rank : int or "auto", default=None
-        The rank of a basis, at most the number of features. By default 2; in the paper's model,
-        50. "auto" (paper) infers it, up to 50, by the multiplicative gamma process.
+        The rank of a basis, at most the number of features. By default 1; in the paper's model,
+        50. "auto" (paper) infers it, up to 50, by the multiplicative gamma process, in burn-in.
     likelihood : {"triplets", "pairs", "both"}, default=None
         (paper) What each row's nearest rows are turned into; by default triplets.
         `fit_constraints` uses whatever it is given.
@@ -97,9 +69,12 @@ class BayesianMultitaskMetric(Learner):
         `selection="own"`, the tasks are independent.
     concentration : float, default=None
         (paper) About how many bases a task is expected to use; by default 1.
+    strength_scale : float, default=None
+        (paper) σ_s, the scale of a selected basis's weight, where the shared one's is 1; by
+        default 1.
     prior_distance : float, default=None
         The prior mean of a constrained pair's squared distance, where the margin is 1. It sets
-        the bases' scale from the data. Smaller values regularise more. By default 8; in the
+        the bases' scale σ_b from the data. Smaller values regularise more. By default 8; in the
         paper's model, 4.
     threshold : float, default=None
         Fixes μ, the squared distance at which a pair is as likely similar as not. By default it
@@ -113,20 +88,23 @@ class BayesianMultitaskMetric(Learner):
         numbers, so it suits few features and many constraints.
     n_chains : int, default=2
     max_iter : int, default=None
-        Sweeps per chain, or variational steps (by default 500). Without it, chains run until they
-        mix or `time_budget` ends.
+        Sweeps per chain, or variational steps (by default 500). Without it, chains run until R-hat
+        is 1.03 with 100 effective samples, as checked at 500 sweeps and after each half as many.
     time_budget : float, default=None
         Seconds after which sampling stops, so that the result depends on the machine's speed.
         Without it the limit is a number of sweeps that follows from the problem's size: about a
         minute's worth for two chains, but at least 64; in the paper's model, 64 to 500.
+    n_start_steps : int, default=40
+        Adam steps up the posterior before a new chain's first sweep; 0 for none, as in the paper.
+        A chain that does not mix may owe most of its accuracy to them.
     burn_in : float, default=0.3
         The share of the sweeps that tune the sampler and are discarded. Sweeps that are added
         until the chains mix are all kept.
     batch_size : int, default=512
         The anchor rows, or your own constraints, in a variational step.
     max_draw_megabytes : float, default=64
-        Stored draws are thinned to fit this, but each chain keeps at least two. The mean uses
-        every sweep.
+        Stored draws are thinned to fit this, and to between 2 and 200 a chain. The mean uses every
+        sweep.
     n_components : int, default=None
         Cut each mean metric to this rank. Intervals and probabilities describe the uncut metric.
     warm_start : bool, default=False
@@ -175,7 +153,7 @@ class BayesianMultitaskMetric(Learner):
         matrices=(6, 25),
     )
 
-    _most: ClassVar = {"max_iter": 10**7, "n_bases": 10_000}
+    _most: ClassVar = {"max_iter": 10**7, "n_start_steps": 10**7, "n_bases": 10_000}
 
     model: str = "auto"
     inference: str = "hmc"
@@ -185,6 +163,7 @@ class BayesianMultitaskMetric(Learner):
     selection: Any = None
     shared_basis: bool | None = None
     concentration: float | None = None
+    strength_scale: float | None = None
     prior_distance: float | None = None
     threshold: float | None = None
     whiten: bool = True
@@ -192,6 +171,7 @@ class BayesianMultitaskMetric(Learner):
     n_chains: int = 2
     max_iter: int | None = None
     time_budget: float | None = None
+    n_start_steps: int = 40
     burn_in: float = 0.3
     batch_size: int = 512
     max_draw_megabytes: float = 64
@@ -276,11 +256,8 @@ class BayesianMultitaskMetric(Learner):
         self
         """
         with self._fitting():
-            X, codes = read_rows(self, X, tasks)
-            self._check_sparse(X)
+            X, codes = self._read_answerable(X, tasks)
             old, names = self._belief, self.tasks_
-            if (codes == SHARED).any():
-                raise ValueError("add_constraints cannot learn a task that the fit did not have.")
             if len(names) > old.prior.selection.n_tasks:
                 raise ValueError(
                     "The chains cannot resume after add_task. Add answers first, or refit."
@@ -288,15 +265,15 @@ class BayesianMultitaskMetric(Learner):
             given = read_constraints(codes, names, triplets, pairs, similar)
             problem = Problem.build(X, names, codes, old.task_weights, given)
             self._check_resumable(old, problem)
-            keys = answered_keys(problem)
+            keys = evidence.answered_keys(problem)
             added = list(map(Answers, self._evidence(problem, old.projection), keys))
             belief = replace(
                 old,
-                answers=old.answers + unrepeated(added, np.zeros(0)),
+                answers=old.answers + evidence.unrepeated(added, np.zeros(0)),
                 asked=np.union1d(old.asked, np.concatenate(keys)),
                 informative=old.informative | informative_tasks(problem),
             )
-            with threads_for(sum(term.operator.X.size for term in belief.terms)):
+            with threads_for(sum(term.pairs.X.size for term in belief.terms)):
                 self._keep(replace(self._infer(names, belief), mean=self.mean_))
         return self
 
@@ -362,7 +339,7 @@ class BayesianMultitaskMetric(Learner):
         -------
         ndarray of shape (n_draws, n_pairs)
         """
-        return np.sqrt(self._squared_distances(*self._read_pairs(A, B, tasks)))
+        return np.sqrt(self._belief.squared_distances(*self._read_pairs(A, B, tasks)))
 
     def distance_interval(
         self, A: Table, B: Table, *, tasks: Any = None, level: float = 0.9
@@ -384,17 +361,18 @@ class BayesianMultitaskMetric(Learner):
             Lower and upper ends.
         """
         LEVEL.check("level", level)
-        gaps, codes = self._read_pairs(A, B, tasks)
         ends = [(1 - level) / 2, (1 + level) / 2]
-        parts = (self._squared_distances(gaps[rows], codes[rows]) for rows in self._blocks(codes))
+        parts = starmap(self._belief.squared_distances, self._pair_blocks(A, B, tasks))
         return np.sqrt(np.vstack([np.quantile(part, ends, axis=0).T for part in parts]))
 
     def match_probability(self, A: Table, B: Table, *, tasks: Any = None) -> Array:
         """Return the posterior probability that each pair of rows is similar.
 
-        After a default fit to labels, it describes a random pair of a task's rows. The paper's
-        model learns from near rows only, so its probabilities do not suit random pairs.
+        It is the mean of sigmoid(μ − d²). After a default fit to labels, it describes a random pair
+        of a task's rows. The paper's model learns from near rows only, and does not suit those.
 
+        In the rectified model with no `threshold`, a pair that is longer than three in four
+        dissimilar training pairs has its d² damped, so that an outlier is no proof of difference.
         After a fit on triplets alone, with no `threshold`, a logistic curve is fitted to the
         training triplets' near and far pairs, with even prior odds.
 
@@ -407,8 +385,7 @@ class BayesianMultitaskMetric(Learner):
         -------
         ndarray of shape (n_pairs,)
         """
-        gaps, codes = self._read_pairs(A, B, tasks)
-        parts = (self._match_probabilities(gaps[rows], codes[rows]) for rows in self._blocks(codes))
+        parts = starmap(self._belief.match_probabilities, self._pair_blocks(A, B, tasks))
         return np.concatenate([part.mean(axis=0) for part in parts])
 
     def suggest_pairs(
@@ -458,70 +435,54 @@ class BayesianMultitaskMetric(Learner):
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         # Tasks with no constraints stay in the model, so that answers can reach them later.
         informative, weights = require_information(problem), problem.origin_weights
-        asked = np.concatenate([np.zeros(0, np.uint64), *answered_keys(problem)])
+        asked = np.concatenate([np.zeros(0, np.uint64), *evidence.answered_keys(problem)])
         weights = np.ones(problem.n_tasks) if weights is None else weights
         if start is None:
-            options = self._settled_options()
-            projection = make_projection(problem, self.whiten, options["model"] == "rectified")
-            evidence = self._evidence(problem, projection)
-            prior, scale = make_prior(options, problem, len(projection), evidence)
-            belief = Belief(
-                settings(options, problem),
-                projection,
-                prior,
-                scale,
-                evidence,
-                asked,
-                weights,
-                informative,
-            )
+            settled = self._settled_options()
+            projection = axes.make_projection(problem, self.whiten, settled["model"] == "rectified")
+            terms = self._evidence(problem, projection, is_training=True)
+            prior, scale = options.make_prior(settled, problem, len(projection), terms)
+            kept = options.settings(settled, problem)
+            belief = Belief(kept, projection, prior, scale, terms, asked, weights, informative)
             return self._infer(problem.names, belief)
 
         old: Belief = start.memory
         self._check_resumable(old, problem)
         if problem.descriptors is not None and not np.array_equal(
-            [standardize(row, old.descriptor_scale) for row in problem.descriptors],
+            [options.standardize(row, old.descriptor_scale) for row in problem.descriptors],
             old.prior.selection.descriptors,  # type: ignore[arg-type]
         ):
             raise ValueError("warm_start=True needs the task_descriptors of the first fit.")
         # A fit that repeats every question replaces all answers, even those that have no key.
-        answers = [] if np.isin(old.asked, asked).all() else unrepeated(old.answers, asked)
+        answers = [] if np.isin(old.asked, asked).all() else evidence.unrepeated(old.answers, asked)
         for term, _ in answers:
             informative[term.owners] = True
         belief = replace(
             old,
-            evidence=self._evidence(problem, old.projection),
+            evidence=self._evidence(problem, old.projection, is_training=True),
             answers=answers,
             asked=np.union1d(asked, old.asked) if answers else asked,
             task_weights=weights,
             informative=informative,
         )
         same_sampler = self.firefly == (getattr(old.runs[0], "flags", None) is not None)
-        return self._infer(problem.names, belief, same_sampler and is_same(belief.terms, old.terms))
+        return self._infer(problem.names, belief, same_sampler and evidence.is_same(belief, old))
 
     def _infer(self, names: Array, belief: Belief, extend: bool = False) -> Fit:
-        engine = Engine(
-            kind=self.inference,
-            n_chains=self.n_chains,
-            max_iter=self.max_iter,
-            deadline=perf_counter() + (self.time_budget or inf),
-            burn_in=self.burn_in,
-            firefly=self.firefly,
-            batch_size=self.batch_size,
-            budget=int(self.max_draw_megabytes * 1e6),
-            n_jobs=self.n_jobs,
-            rng=make_generator(self.random_state),
-            progress=partial(progress, verbose=self.verbose),
-        )
-        found = infer(belief.prior, belief.terms, engine, belief.runs, extend)
+        runs, prior, terms = belief.runs, belief.prior, belief.terms
+        if not extend and self.inference != "variational":  # their draws describe other evidence
+            runs = [replace(chain, record=Record(0)) for chain in runs]
+        bar = partial(progress, verbose=self.verbose)
+        found = infer(prior, terms, runs, self._settled_options(), bar)
         records, informative = found.records, belief.informative
         means = np.sum([r.total for r in records], axis=0) / sum(r.count for r in records)
         shared = means[informative].mean(axis=0)
-        triplets = [term for term in belief.terms if isinstance(term, TripletTerm)]
-        has_threshold = belief.prior.fixed_threshold or len(triplets) < len(belief.terms)
-        calibration = None if has_threshold else calibrate(triplets[0], means)
         posterior = Posterior.of(records, informative)
-        belief = replace(belief, runs=found.runs, posterior=posterior, calibration=calibration)
+        belief = replace(belief, runs=found.runs, posterior=posterior, calibration=None, reach=None)
+        if not prior.fixed_threshold and not any(term.is_pair for term in terms):
+            belief = replace(belief, calibration=evidence.calibrate(terms, means))
+        elif not prior.fixed_threshold and prior.selection.rectified:
+            belief = replace(belief, reach=evidence.measure_reach(terms))
         if belief.descriptor_scale is None:
             means[~informative] = shared
         *tasks, common = (self._metric(matrix, belief) for matrix in (*means, shared))
@@ -529,20 +490,22 @@ class BayesianMultitaskMetric(Learner):
         attributes = {
             "n_iter_": found.n_iter,
             "task_similarity_": posterior.task_similarity(),
-            "basis_usage_": basis_usage(records[0], belief.prior.selection.n_bases),
+            "basis_usage_": basis_usage(records[0], prior.selection.n_bases),
             "r_hat_": found.r_hat,
             "effective_sample_size_": found.effective_size,
-            "n_divergences_": found.n_divergences,
+            "n_divergences_": sum(record.n_divergences for record in records),
             "traces_": found.traces,
         }
-        return Fit(names, form, attributes, belief, diagnostics=found.diagnostics())
+        doubts = list_doubts(records, found.r_hat, found.effective_size)
+        return Fit(names, form, attributes, belief, diagnostics=doubts)
 
     def _extend(self, fit: Fit, task: Hashable, problem: Problem | None, descriptor: Any) -> Fit:
         old: Belief = fit.memory
-        described = None if descriptor is None else standardize(descriptor, old.descriptor_scale)
-        evidence = [] if problem is None else self._evidence(problem, old.projection)
+        if descriptor is not None:
+            descriptor = options.standardize(descriptor, old.descriptor_scale)
+        terms = [] if problem is None else self._evidence(problem, old.projection)
         rng = make_generator(self.random_state)
-        weights = new_task_weights(old.prior, old.posterior, evidence, described, rng)
+        weights = new_task_weights(old.prior.selection, old.posterior, terms, descriptor, rng)
         posterior, curves = old.posterior.with_task(weights), old.calibration
         curves = None if curves is None else np.vstack([curves, curves[-1]])
         metric = fit.form.shared
@@ -574,14 +537,13 @@ class BayesianMultitaskMetric(Learner):
     def _check_options(self) -> None:
         super()._check_options()
         one_of("auto", "rectified", "paper").check("model", self.model)
-        (NONE | POSITIVE).check("threshold", self.threshold)
         self._settled_options()
 
     def _unused(self, problem: Problem) -> dict[str, str]:
-        return unused_options(self.get_params(deep=False), problem, super()._unused(problem))
+        return options.unused_options(self.get_params(deep=False), problem)
 
     def _settled_options(self) -> dict[str, Any]:
-        return settle(self.get_params(deep=False))
+        return options.settle(self.get_params(deep=False))
 
     def _check_resumable(self, belief: Belief, problem: Problem) -> None:
         if not belief.runs:
@@ -590,20 +552,20 @@ class BayesianMultitaskMetric(Learner):
                 "which erased them and the rows that they learned from. Fit afresh, with "
                 "warm_start=False."
             )
-        if belief.settings != settings(self._settled_options(), problem):
+        if belief.settings != options.settings(self._settled_options(), problem):
             raise ValueError(
                 "The chains can go on only with the tasks, the features and these options of the "
-                f"first fit: {', '.join(KEPT_OPTIONS)}. Fit afresh, with "
-                "warm_start=False."
+                f"first fit: {', '.join(options.KEPT_OPTIONS)}. Fit afresh, with warm_start=False."
             )
 
-    def _evidence(self, problem: Problem, projection: Array) -> Evidence:
-        X = np.empty((len(problem.rows), len(projection)), np.float32)
-        for rows, block in centred_blocks(problem, clip=True):
-            X[rows] = block @ projection.T
-        options = self._settled_options()
-        counts = options["n_targets"], options["n_impostors"]
-        return make_evidence(problem, X, options["likelihood"], *counts)
+    def _evidence(self, problem: Problem, projection: Array, is_training: bool = False) -> Evidence:
+        settled = self._settled_options()
+        if is_training and settled["model"] == "rectified":
+            X = axes.project_held_out(problem, projection, self.whiten)
+        else:
+            X = axes.project_rows(problem, projection)
+        counts = settled["n_targets"], settled["n_impostors"]
+        return evidence.make_evidence(problem, X, settled["likelihood"], *counts)
 
     def _metric(self, matrix: Array, belief: Belief) -> TaskMetric:
         return TaskMetric(np.ones(0), factorize(matrix)[: self.n_components] @ belief.projection)
@@ -612,51 +574,28 @@ class BayesianMultitaskMetric(Learner):
     def _belief(self) -> Belief:
         return self._fit.memory
 
-    def _suggest(self, X: Table, tasks: Any, size: int, n: int, criterion: str) -> Array:
-        option = "n_pairs" if size == 2 else "n_triplets"
-        COUNT.check(option, n)
-        refuse_endless(option, n)
-        one_of("information", "entropy").check("criterion", criterion)
+    def _read_answerable(self, X: Table, tasks: Any) -> tuple[Array, Array]:
         X, codes = read_rows(self, X, tasks)
         self._check_sparse(X)
         if (codes == SHARED).any():
             raise ValueError(
                 f"The task of row {(codes == SHARED).argmax()} was not seen at fit, so the model "
-                "could not learn from answers about it. Include that task's rows in the fit."
+                "cannot learn from answers about it. Include that task's rows in the fit."
             )
+        return X, codes
+
+    def _suggest(self, X: Table, tasks: Any, size: int, n: int, criterion: str) -> Array:
+        option = "n_pairs" if size == 2 else "n_triplets"
+        COUNT.check(option, n)
+        refuse_endless(option, n)
+        one_of("information", "entropy").check("criterion", criterion)
+        X, codes = self._read_answerable(X, tasks)
         # A seed must not give the same candidates in every round of labelling.
-        rng = np.random.default_rng(
-            [int(make_generator(self.random_state).integers(2**31)), len(self._belief.asked)]
-        )
-        questions = active.sample_questions(codes, size, max(_CANDIDATES, 20 * n), rng)
-        prints = (
-            fingerprints(X[questions.ravel()].astype(float)).reshape(-1, size)
-            if len(questions)
-            else questions
-        )
-        questions = questions[~np.isin(active.question_keys(prints), self._belief.asked)]
-        if not len(questions):
-            return questions
-        gaps, owners = X[questions[:, :1]] - X[questions[:, 1:]], codes[questions[:, 0]]
-        if size == 2:
-            probabilities = self._match_probabilities(gaps[:, 0], owners)
-        else:
-            near, far = (self._squared_distances(gaps[:, slot], owners) for slot in (0, 1))
-            probabilities = active.triplet_probability(far - near)
-            swapped = probabilities.mean(axis=0) < 0.5
-            questions[swapped] = questions[swapped][:, [0, 2, 1]]
-        scores = active.score_questions(probabilities, criterion)
-        return questions[active.pick_diverse(questions, scores, n)]
+        seed = int(make_generator(self.random_state).integers(2**31))
+        rng = np.random.default_rng([seed, len(self._belief.asked)])
+        return active.suggest(self._belief, X, codes, size, n, criterion, rng)
 
-    def _blocks(self, codes: Array) -> list[slice]:
-        return list(blocks(len(codes), len(self._belief.posterior.draws), 2**23))
-
-    def _squared_distances(self, gaps: Matrix, codes: Array) -> Array:
-        return self._belief.posterior.squared_distances(gaps @ self._belief.projection.T, codes)
-
-    def _match_probabilities(self, gaps: Matrix, codes: Array) -> Array:
-        distances = self._squared_distances(gaps, codes)
-        if self._belief.calibration is None:
-            return expit(self.thresholds_[:, None] - distances)
-        slopes, middles = self._belief.calibration[codes].T
-        return expit(slopes * (1 - distances / middles))
+    def _pair_blocks(self, A: Table, B: Table, tasks: Any) -> Iterator[tuple[Array, Array]]:
+        gaps, codes = self._read_pairs(A, B, tasks)
+        for rows in blocks(len(codes), len(self._belief.posterior.draws), 2**23):
+            yield gaps[rows], codes[rows]
