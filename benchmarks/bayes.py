@@ -32,7 +32,7 @@ def pair_loss(model, test, seed):
 
 
 def mixing(options, cases=("usps", "letter", "isolet-10", "sentiment")):
-    """Fit with the defaults. With release 0.1.0 first on the path, it measures that release."""
+    """Fit with the defaults."""
     print_header(
         "case", "seed", "sweeps", "CPU seconds", "R-hat", "effective samples", "per second",
         "log loss", "accuracy",
@@ -74,7 +74,7 @@ def covered(seed, rank, n_features, n_classes):
 
 def coverage(options):
     print_header("true rank", "features", "classes", "covered, %", "by seed", "worst R-hat")
-    for shape in ((2, 12, 3), (8, 12, 12), (2, 40, 3)):
+    for shape in ((2, 12, 3), (8, 12, 12), (2, 40, 3), (2, 240, 3), (8, 240, 12)):
         shares, r_hats = np.transpose([covered(seed, *shape) for seed in options.seeds])
         by_seed = ", ".join(f"{share:.0f}" for share in shares)
         print_row(*shape, mean_and_error(shares), by_seed, f"{r_hats.max():.2f}")
