@@ -60,9 +60,10 @@ def test_words_and_labels_may_be_coded(call, table):
 def test_a_code_may_be_that_of_one_of_several_labels(call, table):
     table.assign(mass=table["mass"].mask(table.index < 3, 7.77)).to_csv("t.csv", index=False)
     call("fit t.csv --label mass,pulse --missing-code mass=7.77 -o m.mtml")
-    assert len(mtml.load("m.mtml").rows_.y) == 177
     call("add-rows m.mtml t.csv -o more.mtml")
-    assert len(mtml.load("more.mtml").rows_.y) == 2 * 177
+    for path, times in (("m.mtml", 1), ("more.mtml", 2)):
+        models = mtml.load(path).separate_estimators_
+        assert [len(models[name].rows_.y) for name in ("mass", "pulse")] == [87 * times, 90 * times]
 
 
 @methods

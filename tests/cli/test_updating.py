@@ -61,7 +61,8 @@ def test_rows_with_no_ids_are_numbered_on(mtml_):
     table.assign(x0=table.x0.mask(table.index == 3))[:40].to_csv("old.csv", index=False)
     table[40:].to_csv("more.csv", index=False)
     mtml_("fit old.csv --label label --method lda --missing drop -o a.mtml")
-    assert "replacing 0" in mtml_("add-rows a.mtml more.csv -o b.mtml")
+    mtml_("add-rows a.mtml more.csv -o b.mtml")
+    assert len(held("b.mtml")) == len(held("a.mtml")) + 8
     mtml_("remove-rows b.mtml --id 47 --id 0 -o c.mtml")
     mtml_("add-rows c.mtml more.csv -o d.mtml")
     assert [int(name) for _, name in held("d.mtml")] == [1, 2, *range(4, 47), *range(48, 56)]

@@ -13,42 +13,37 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import mtml
-from mtml.cli import adapting, applying, fitting, inspecting, suggesting, updating
-from mtml.cli.demo import demo
-from mtml.cli.flags import with_groups
+from mtml.cli import applying, demo, inspecting, learning, updating
+from mtml.cli.flags import option, with_groups
 from mtml.cli.help import arrange
 from mtml.cli.terminal import say
 
 # Under each heading, its commands, with the flags that their help leads with.
 _COMMANDS: dict[str, dict[Callable[..., None], str]] = {
     "Start here": {
-        demo: "",
-        fitting.compare: "--label --task --report",
-        fitting.fit: "--label --task --output",
-        applying.predict: "--output --probabilities --risk-threshold",
+        demo.demo: "",
+        learning.compare: "--label --task --report",
+        learning.fit: "--label --task --output",
+        applying.predict: "--output --probabilities --risk-threshold --level",
         applying.explain: "--neighbors --output",
         applying.contributions: "--of-class --output",
     },
     "Keep a model up to date": {
         updating.add_rows: "--output --name",
         updating.remove_rows: "--id --output",
-        updating.add_task: "--output --name --descriptors",
+        updating.add_task: "--output --name",
         updating.remove_task: "",
-        suggesting.suggest: "--count --output",
+        applying.suggest: "--count --output",
     },
     "Search and deploy": {
         applying.neighbors: "--neighbors --output",
         applying.transform: "--output",
-        adapting.adapt: "--queries --documents --task --output",
+        learning.adapt: "--queries --documents --task --output",
         inspecting.export: "--output --task",
     },
-    "Look inside": {inspecting.inspect: "", fitting.theory: "--label --task --set --radius"},
+    "Look inside": {inspecting.inspect: "", learning.theory: "--label --task --set --radius"},
 }
-_FIRST_FLAGS = {
-    command.__name__.replace("_", "-"): flags.split()
-    for commands in _COMMANDS.values()
-    for command, flags in commands.items()
-}
+_FIRST_FLAGS: dict[str, list[str]] = {}
 
 
 class _Group(TyperGroup):
@@ -89,8 +84,9 @@ class _Command(TyperCommand):
 
 app = typer.Typer(cls=_Group, add_completion=False, pretty_exceptions_enable=False)
 for heading, commands in _COMMANDS.items():
-    for command in commands:
-        app.command(cls=_Command, rich_help_panel=heading)(with_groups(command))
+    for command, first in commands.items():
+        _FIRST_FLAGS[name := command.__name__.replace("_", "-")] = first.split()
+        app.command(name, cls=_Command, rich_help_panel=heading)(with_groups(command))
 
 
 def _show_version(asked: bool) -> None:
@@ -102,14 +98,19 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool, option("Show the version.", "--version", callback=_show_version)
     ] = False,
 ) -> None:
-    """Predict classes or numbers from tables, and find similar rows, for many tasks at once.
+    """Predict a column of a table from the others, for many related tasks with few rows each.
 
-    A task is a site, a customer or any other source of rows. Each learns from the others, by
-    multitask metric learning. Try `mtml demo`, and then
-    `mtml compare TABLE --label COLUMN --task COLUMN`. Each command has its own --help.
+    A task is a site, a customer or any other source of rows. Each task learns from the others. The
+    column to predict is the label: a class, a risk, a rating or a number. The model gives its
+    reasons, and also finds similar rows.
+
+    Test the model, fit it, and apply it. Each command has its own --help:
+    $ mtml compare patients.csv --label died --task site
+    $ mtml fit patients.csv --label died --task site -o risk.mtml
+    $ mtml predict risk.mtml new_patients.csv -o risks.csv
     """
 
 

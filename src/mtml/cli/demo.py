@@ -5,51 +5,51 @@ import json
 import shlex
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import mtml
-from mtml.cli.flags import MOST_FOLDS
-
-if TYPE_CHECKING:
-    import pandas as pd
+from mtml.cli.flags import MOST_FOLDS, option
+from mtml.core.text import format_table
+from mtml.io.atomic import replacing
 
 _TABLE, _NEW, _REPORT = "made_up_patients.csv", "new_patient.csv", "report.html"
 _RECORD = ".mtml-demo.json"  # digests of what the demo wrote, which is all that it may replace
 _LABEL, _TASK, _ID = "readmitted", "clinic", "patient"
 _PER_CLINIC, _SHOWN_ROWS = 30, 3
+_NEW_PATIENT = (
+    "patient,clinic,age,sex,smoker,blood_pressure,glucose,cholesterol,pulse,weight\n"
+    "new,Hill,68,female,current,146,7.0,,71,68.5\n"
+)
 
 
 def demo(
     context: typer.Context,
-    folder: Annotated[Path, typer.Option(help="Where to write the tables and the report.")] = Path(
-        "mtml-demo"
-    ),
+    folder: Annotated[Path, option("Where to write; mtml-demo by default.")] = Path("mtml-demo"),
     splits: Annotated[
-        int,
-        typer.Option(
-            min=2, max=MOST_FOLDS, help="How many folds the cross-validation splits the rows into."
-        ),
+        int, option("The folds of the test; 4 by default.", min=2, max=MOST_FOLDS)
     ] = 4,
-    seed: Annotated[int, typer.Option(min=0, help="The seed of the table and of the folds.")] = 0,
+    seed: Annotated[int, option("The seed of the table and of the folds.", min=0)] = 0,
 ) -> None:
-    """Try mtml on a made-up table of patients: test sharing, then explain a prediction."""
-    from mtml.io.atomic import replacing
+    """Try mtml on a made-up table of patients.
 
+    It tests the model, explains a prediction, and writes the table and a report to a folder.
+    $ mtml demo
+    """
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     # A path that starts with a dash would be read as a flag.
     folder = folder.absolute() if str(folder).startswith("-") else folder
-    table, new = _make_tables(seed)
+    table = mtml.datasets.make_patients(n_per_clinic=_PER_CLINIC, random_state=seed)
     data, model_file = folder / _TABLE, folder / "patients.mtml"
     columns = ["--label", _LABEL, "--task", _TASK, "--id", _ID]
     compare = ["compare", data, *columns, "--folds", splits, "--seed", seed % 2**32]
     compare += ["--report", folder / _REPORT]
     try:
-        for name, rows in ((_TABLE, table), (_NEW, new)):
+        for name, text in ((_TABLE, table.to_csv(index=False)), (_NEW, _NEW_PATIENT)):
             with replacing(folder / name) as file:
-                file.write(rows.to_csv(index=False).encode())
+                file.write(text.encode())
         _tell(
             f"This table is made up: {len(table)} patients at {table[_TASK].nunique()} clinics, "
             "with words and empty cells. Who will be readmitted? Each clinic has only "
@@ -61,10 +61,10 @@ def demo(
         # The command itself runs, so the line that is printed below cannot give another result.
         context.find_root().command.main(list(map(str, compare)), "mtml", standalone_mode=False)
     finally:
-        _record(folder)
+        (folder / _RECORD).write_text(json.dumps(sorted(_digests(folder).items())))
     typer.echo()
     _tell("2. What does it predict for a new patient, and why?")
-    _explain(table, new)
+    _explain(table, mtml.read_table(folder / _NEW))
     _tell(f"The report is {folder / _REPORT}. To repeat all this, or adapt it to your own table:")
     for command in (
         compare,
@@ -75,27 +75,7 @@ def demo(
         typer.echo(f"  mtml {shlex.join(map(str, command))}")
 
 
-def _make_tables(seed: int) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    """Return the labelled patients, and one more who has no label."""
-    import pandas as pd
-
-    table = mtml.datasets.make_patients(n_per_clinic=_PER_CLINIC, random_state=seed)
-    new = {
-        _ID: "new",
-        _TASK: "Hill",
-        "age": 68,
-        "sex": "female",
-        "smoker": "current",
-        "blood_pressure": 146,
-        "glucose": 7.0,
-        "cholesterol": None,
-        "pulse": 71,
-        "weight": 68.5,
-    }
-    return table, pd.DataFrame([new])
-
-
-def _explain(table: "pd.DataFrame", new: "pd.DataFrame") -> None:
+def _explain(table: Any, new: Any) -> None:
     """Print the prediction for the new patient, and the patients that weigh most in it."""
     known = table.set_index(_ID)
     model = mtml.AutoClassifier(task_column=_TASK)
@@ -115,9 +95,7 @@ def _tell(sentences: str) -> None:
     typer.echo(textwrap.fill(sentences, 88, break_long_words=False, break_on_hyphens=False) + "\n")
 
 
-def _print_rows(rows: "pd.DataFrame") -> None:
-    from mtml.core.text import format_table
-
+def _print_rows(rows: Any) -> None:
     cells = rows.astype(object).where(rows.notna(), "").to_numpy().tolist()
     typer.echo(format_table([list(rows), *cells]) + "\n")
 
@@ -125,10 +103,6 @@ def _print_rows(rows: "pd.DataFrame") -> None:
 def _digests(folder: Path) -> dict[str, str]:
     paths = (folder / name for name in (_TABLE, _NEW, _REPORT))
     return {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in paths if p.exists()}
-
-
-def _record(folder: Path) -> None:
-    (folder / _RECORD).write_text(json.dumps(sorted(_digests(folder).items())))
 
 
 def _check_folder(folder: Path) -> None:

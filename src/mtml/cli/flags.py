@@ -2,217 +2,137 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 MOST_FOLDS = 10_000
 
 
-class Missing(StrEnum):
-    """What to do with a missing or non-numeric cell."""
-
-    error = "error"
-    drop = "drop"
-    fill = "fill"
+def option(text: str, *names: str, value: str | None = None, **limits: Any) -> Any:
+    """Return a flag, by default named after its parameter. `value` is a word for what it takes."""
+    return typer.Option(*names, help=text, metavar=value, show_default=False, **limits)
 
 
-class DateOrder(StrEnum):
-    """What a date such as 01/02/2024 begins with."""
-
-    day_first = "day-first"
-    month_first = "month-first"
-    year_first = "year-first"
+def argument(name: str, text: str) -> Any:
+    """Return an argument that is given by its place."""
+    return typer.Argument(help=text, metavar=name, show_default=False)
 
 
-class Target(StrEnum):
-    """What a label is."""
-
-    classes = "classes"
-    number = "number"
-
-
-class Unknown(StrEnum):
-    """What to do with a task that the model has not seen."""
-
-    error = "error"
-    shared = "shared"
-
-
-def option(name: str, text: str, value: str | None = "COLUMN") -> Any:
-    """Return a flag that has no default to show, and that takes a `value`."""
-    return typer.Option(name, help=text, metavar=value, show_default=False)
-
-
-Data = Annotated[
-    list[Path],
-    typer.Argument(
-        help="One or more tables: CSV, Excel, .ods, Parquet, Stata, SPSS, JSON or .npz.",
-        metavar="DATA",
-    ),
-]
-Model = Annotated[
-    Path, typer.Argument(help="A file from `mtml fit` or `mtml.save`.", metavar="MODEL")
-]
-NewModel = Annotated[
-    Path, typer.Option("--output", "-o", help="The model file to write.", show_default=False)
-]
-
+Name = str | None
 Names = list[str] | None
-Task = Annotated[
-    Names,
-    option(
-        "--task",
-        "The column that names each row's task: its site, say. With several, each combination is "
-        "a task. With none, each of several files or sheets is.",
-    ),
+Data = Annotated[
+    list[Path], argument("DATA", "Tables: CSV, Excel, .ods, Parquet, Stata, SPSS, JSON or .npz.")
+]
+Model = Annotated[Path, argument("MODEL", "A file from `mtml fit` or `mtml.save`.")]
+NewModel = Annotated[Path, option("The model file to write.", "--output", "-o")]
+Output = Annotated[Path | None, option("Write the result to this file.", "--output", "-o")]
+Json = Annotated[bool, option("Give the result as JSON.", "--json")]
+Seed = Annotated[int, option("The same seed gives the same result.", min=0, max=2**32 - 1)]
+TimeBudget = Annotated[float | None, option("Seconds to aim for.")]
+TaskName = Annotated[
+    Name, option("The task of all rows, if DATA has no task column.", value="TASK")
+]
+OtherTasks = Annotated[bool, option("Also give rows borrowed from other tasks.", "--other-tasks")]
+Count = Annotated[
+    int, option("Training rows for each row; 5 by default.", "--neighbors", "-k", min=1)
+]
+Pairs = Annotated[Path | None, option("A table with the columns first, second and similar.")]
+Triplets = Annotated[Path | None, option("A table with the columns anchor, near and far.")]
+Descriptors = Annotated[
+    Path | None, option("For --method bayes: a table of each task's name, and numbers about it.")
 ]
 
 
-@dataclass(frozen=True)
-class UngroupedColumns:
-    """What the columns of a table of independent rows are."""
-
-    labels: Annotated[
-        Names, option("--label", "The column to predict. With several, each is a task.")
-    ] = None
-    task: Task = None
-    ids: Annotated[Names, option("--id", "A column that names rows, and is no feature.")] = None
-    ignored: Annotated[
-        Names, option("--ignore", "Columns to leave out. Repeat it, or list them: a,b.")
-    ] = None
-    one_hot: Annotated[Names, option("--one-hot", "Categorical columns to encode.")] = None
-    features: Annotated[Names, option("--features", "The only numeric columns to use.")] = None
-
-
-@dataclass(frozen=True)
-class Columns(UngroupedColumns):
-    """What the columns of a training table are."""
-
-    group: Annotated[
-        str | None, option("--group", "Keeps related rows, as one patient's, in one fold.")
-    ] = None
-    text_encoder: Annotated[
-        str | None,
-        option(
-            "--text-encoder",
-            "A sentence-transformers model, by name or folder, to embed text in place of TF-IDF.",
-            "MODEL",
-        ),
-    ] = None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read a table."""
 
     missing: Annotated[
-        Missing | None,
+        Literal["error", "drop", "fill"] | None,
         option(
-            "--missing",
-            "On an empty or unreadable cell: stop, drop its row, or use the median. By default an "
-            "empty cell is filled, and an unreadable one stops the command.",
-            None,
+            "On an empty or unreadable cell: error, drop its row, or fill it in. By default an "
+            "empty cell is filled in, and an unreadable one is an error.",
+            value="ACTION",
         ),
     ] = None
-    missing_codes: Annotated[
-        list[str] | None,
+    missing_code: Annotated[
+        Names,
         option(
-            "--missing-code",
-            "A value that stands for an empty cell, such as 0: in every feature, or in one "
-            "column. Repeat it for more. A fitted model remembers them.",
-            "[COLUMN=]VALUE",
+            "A value that means an empty cell, such as 0: in one column, or in all but the label. "
+            "Repeat it for more. The model remembers them.",
+            value="[COLUMN=]VALUE",
         ),
-    ] = None
-    encoding: Annotated[
-        str | None, option("--encoding", "Such as utf-8 or cp1250. Found by default.", "NAME")
-    ] = None
-    delimiter: Annotated[
-        str | None, option("--delimiter", "One character, or 'tab'. Found by default.", "CHARACTER")
-    ] = None
-    decimal: Annotated[
-        str | None, option("--decimal", "The decimal mark: '.' or ','. Found by default.", "MARK")
-    ] = None
-    dates: Annotated[
-        DateOrder | None, option("--dates", "How to read 01/02/2024. Found by default.", None)
     ] = None
     merge_spellings: Annotated[
-        bool,
-        option(
-            "--merge-spellings",
-            "Also take tasks and short codes that look alike, such as AA and aa, as one.",
-            None,
-        ),
+        bool, option("Take tasks and codes such as AA and aa as one.", "--merge-spellings")
     ] = False
-    sheet: Annotated[
-        str | None, option("--sheet", "The sheet of a workbook. Found by default.", "NAME")
+    dates: Annotated[
+        Literal["day-first", "month-first", "year-first"] | None,
+        option("How to read 01/02/2024: day-first, month-first or year-first.", value="ORDER"),
     ] = None
-    settings: Annotated[
-        list[str] | None,
+    decimal: Annotated[Name, option("The decimal mark: '.' or ','.", value="MARK")] = None
+    delimiter: Annotated[Name, option("One character, or 'tab'.", value="CHARACTER")] = None
+    encoding: Annotated[Name, option("Such as utf-8 or cp1250.", value="NAME")] = None
+    sheet: Annotated[Name, option("The only sheet of a workbook to read.", value="NAME")] = None
+    set: Annotated[
+        Names,
         option(
-            "--set",
             "Any option of the TableEncoder that reads the cells or, when learning, of the model "
             "or its metric. Repeat it for more.",
-            "NAME=VALUE",
+            value="NAME=VALUE",
         ),
     ] = None
 
 
-LabelKind = Annotated[Target | None, typer.Option(help="What the label is. Found by default.")]
-Pairs = Annotated[
-    Path | None, option("--pairs", "A table with the columns first, second and similar.", "PATH")
-]
-Triplets = Annotated[
-    Path | None, option("--triplets", "A table with the columns anchor, near and far.", "PATH")
-]
-Descriptors = Annotated[
-    Path | None,
-    option(
-        "--descriptors",
-        "For method bayes: a table with a row for each task, of its name and numbers that "
-        "describe it.",
-        "PATH",
-    ),
-]
-Method = Annotated[
-    str | None,
-    typer.Option(
-        help="The metric of a neighbour classifier: auto, boost, bayes, lda, weights, hinge, "
-        "lmnn, gpml, scml or euclidean; or, fitted to each task alone, itml, loreta or frml."
-    ),
-]
-Standardize = Annotated[
-    bool,
-    typer.Option(
-        "--standardize", help="Give every column unit variance. The default needs no scaling."
-    ),
-]
-TimeBudget = Annotated[
-    float | None,
-    typer.Option(help="Seconds to aim for, for the automatic model, or method auto or bayes."),
-]
-Output = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", help="A file to write, in place of standard output."),
-]
-OtherTasks = Annotated[
-    bool, typer.Option("--other-tasks", help="Also give the rows that a task borrows from others.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Give the result as JSON.")]
-Seed = Annotated[
-    int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option(
-        max=10_000,
-        help="The most cores to use; -1 is all. By default, threads on all and one process.",
-    ),
-]
+@dataclass(frozen=True, kw_only=True)
+class Training(Reading):
+    """A table to learn from, and what its columns are."""
+
+    data: Data
+    label: Annotated[Names, option("The column to predict. Repeat it for more.")] = None
+    task: Annotated[
+        Names,
+        option(
+            "The column that says whose each row is: its site, say. With several, each "
+            "combination is a task. With none, each file or sheet is."
+        ),
+    ] = None
+    id: Annotated[Names, option("A column that names rows, and is not learned from.")] = None
+    ignore: Annotated[Names, option("Columns to leave out. Repeat it, or list them: a,b.")] = None
+    one_hot: Annotated[Names, option("Columns to take as categories, even if numbers.")] = None
+    features: Annotated[Names, option("Use only these columns of numbers, and --one-hot.")] = None
+    seed: Seed = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning(Training):
+    """A table, and the kind of model to learn from it."""
+
+    target: Annotated[
+        Literal["classes", "number"] | None,
+        option("Take the label as classes, or as a number. Found by default.", value="KIND"),
+    ] = None
+    group: Annotated[Name, option("A column that ties rows, as one patient's visits.")] = None
+    text_encoder: Annotated[
+        Name, option("Embed text with this sentence-transformers model or folder.", value="NAME")
+    ] = None
+    method: Annotated[
+        Name,
+        option(
+            "Classify by a vote of neighbours under this metric: auto, boost, bayes, lda, weights, "
+            "hinge, lmnn, gpml, scml or euclidean; or, for each task alone, itml, loreta or frml.",
+            value="NAME",
+        ),
+    ] = None
+    standardize: Annotated[
+        bool, option("For a --method: give every column unit variance.", "--standardize")
+    ] = False
+    time_budget: TimeBudget = None
+    jobs: Annotated[int | None, option("The most cores to use; -1 is all.", max=10_000)] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,42 +141,65 @@ class Query(Reading):
 
     model_file: Model
     data: Data
-    task: Task = None
-    as_task: Annotated[
-        str | None, option("--as-task", "Treat every row as belonging to this task.", "TASK")
-    ] = None
+    task: Annotated[Names, option("The column of tasks; by default the model's.")] = None
+    as_task: Annotated[Name, option("Take every row as this task's.", value="TASK")] = None
     unknown: Annotated[
-        Unknown, typer.Option(help="On an unseen task: stop, or use the shared metric.")
-    ] = Unknown.error
-    shown: Annotated[
-        Names, option("--keep-columns", "Features to keep in the result too; all keeps every one.")
-    ] = None
+        Literal["error", "shared"],
+        option("On a task that the model lacks: stop, or answer from what the tasks share."),
+    ] = "error"
+    keep_columns: Annotated[Names, option("More columns to copy to the result, or all.")] = None
     output: Output = None
     as_json: Json = False
     seed: Seed = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """What to say of each row."""
+
+    probabilities: Annotated[bool, option("Add every class's probability.", "--probabilities")] = (
+        False
+    )
+    risk_threshold: Annotated[
+        float | None, option("With two classes: predict the rarer one from this probability on.")
+    ] = None
+    level: Annotated[
+        float | None, option("For a number: the chance that its interval holds it; 0.9 by default.")
+    ] = None
+    quantiles: Annotated[Name, option("For a number: add these, as 0.1,0.9.", value="LIST")] = None
+    keep: Annotated[
+        float | None, option('Answer "unknown" for all but this share of ordinary rows, as 0.95.')
+    ] = None
+    precision: Annotated[
+        float | None, option('Answer "unknown" until this share of the answers is right, as 0.9.')
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update:
+    """A model to change, and where its copy goes."""
+
+    model_file: Model
+    output: NewModel
+    as_json: Json = False
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a dataclass parameter as a parameter of the command itself."""
     own = signature(command).parameters
-    groups = {
-        name: signature(parameter.annotation).parameters
-        for name, parameter in own.items()
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation)
-    }
+    groups = [name for name in own if is_dataclass(own[name].annotation)]
+    fields = {name: signature(own[name].annotation).parameters for name in groups}
 
     @wraps(command)
     def flat(**values: Any) -> None:
-        for name, members in groups.items():
-            values[name] = own[name].annotation(
-                **{member: values.pop(member) for member in members}
-            )
+        for name, members in fields.items():
+            values[name] = own[name].annotation(**{key: values.pop(key) for key in members})
         command(**values)
 
     parameters = [
         parameter.replace(kind=Parameter.KEYWORD_ONLY)
         for name in own
-        for parameter in (groups[name].values() if name in groups else [own[name]])
+        for parameter in (fields[name].values() if name in fields else [own[name]])
     ]
     flat.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -1,104 +1,76 @@
 """The commands that take only a saved model: `inspect` and `export`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
-
-import typer
+from typing import Annotated, Literal
 
 import mtml
 from mtml.cli import flags
+from mtml.cli.flags import Name, option
 from mtml.cli.terminal import check_outputs, say, show
 
 
-class Part(StrEnum):
-    """What to export of a metric that is a shared one plus the task's own."""
+def inspect(path: flags.Model, output: flags.Output = None, as_json: flags.Json = False) -> None:
+    """Describe a model: its label, the columns that matter, and its tasks.
 
-    whole = "whole"
-    shared = "shared"
-    own = "own"
-
-
-def inspect(
-    model_file: flags.Model, output: flags.Output = None, as_json: flags.Json = False
-) -> None:
-    """Describe a model: its method, columns and tasks.
-
-    Example: mtml inspect sites.mtml --json
+    --json gives all its options too.
+    $ mtml inspect risk.mtml
     """
     from mtml.cli.summaries import summarize
 
-    check_outputs([output], [model_file])
-    show(*summarize(mtml.load(model_file)), as_json, output)
+    check_outputs([output], [path])
+    show(*summarize(mtml.load(path), full=True), as_json, output)
 
 
 def export(
-    model_file: flags.Model,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .npz or .faiss file to write.")],
-    task: Annotated[
-        str | None, typer.Option(help="The task to export; by default all.", metavar="TASK")
-    ] = None,
-    full: Annotated[
-        bool, typer.Option(help="In a .npz, let an added task exceed the others' width.")
-    ] = True,
+    path: flags.Model,
+    output: Annotated[Path, option("A .npz or .faiss file to write.", "--output", "-o")],
+    task: Annotated[Name, option("The task to export; by default all.", value="TASK")] = None,
+    full: Annotated[bool, option("With --no-full, cut an added task to the others' width.")] = True,
     other_tasks: flags.OtherTasks = False,
     part: Annotated[
-        Part,
-        typer.Option(
-            help="In a .npz, only what the tasks share, or each task's own addition to it. For "
-            "methods boost, hinge and lmnn."
-        ),
-    ] = Part.whole,
+        Literal["whole", "shared", "own"],
+        option("For --method boost, hinge or lmnn: only what tasks share, or each one's own part."),
+    ] = "whole",
     draws: Annotated[
-        int | None,
-        typer.Option(
-            min=1, help="In a .npz, add up to N posterior draws of each metric. For method bayes."
-        ),
+        int | None, option("For --method bayes: add up to N posterior draws of each metric.", min=1)
     ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Write the tasks' matrices and mean as .npz, or their searches as faiss indexes.
+    """Write the tasks' metrics as NumPy matrices, or as faiss indexes.
 
-    Example: mtml export sites.mtml --task Leeds -o leeds.npz
+    --json lists the features that they take, and the ids of an index's rows.
+    $ mtml export risk.mtml --task north -o north.npz
     """
-    from mtml.cli.new_rows import choose_label, find_task, load_model
+    from mtml.cli.saved import load
     from mtml.io.export import exported_features, indexed_ids
-    from mtml.predictors.several import has_several
 
-    check_outputs([output], [model_file])
+    check_outputs([output], [path])
     if (suffix := output.suffix.lower()) not in (".npz", ".faiss"):
         raise ValueError(f"-o must end in .npz or .faiss; got {output}.")
     if suffix == ".faiss" and (part != "whole" or draws):
         raise ValueError("--part and --draws need a .npz file: an index has one whole metric.")
-    model = load_model(model_file)
-    if has_several(model):
-        model, task = choose_label(model, task, "--task"), None
-    name = None if task is None and len(model.tasks_) > 1 else find_task(model, task, "--task")
+    if (saved := load(path)).has_several:
+        saved, task = saved.choose_label(task, "--task"), None
+    name = None if task is None and len(saved.tasks) > 1 else saved.find_task(task, "--task")
+    model, tasks = saved.model, saved.tasks if name is None else [name]
+    content = {"file": str(output), "task": name, "tasks": tasks}
     if suffix == ".npz":
-        mtml.export_transform(model, output, task=name, full=full, part=str(part), draws=draws)
+        mtml.export_transform(model, output, task=name, full=full, part=part, draws=draws)
     else:
         mtml.export_faiss(model, output, task=name, other_tasks=other_tasks)
-    content = {
-        "file": str(output),
-        "task": name,
-        "tasks": model.tasks_.tolist() if name is None else [name],
-        "features": exported_features(model, name) or [],
-    }
-    if suffix == ".faiss" and model.encoder_ is not None:
+    content["features"] = exported_features(model, name) or []
+    if suffix == ".faiss" and saved.encoder is not None:
         names = indexed_ids(model, name, other_tasks)
         # Any other position keeps its place, with no name.
         content["rows"] = [names.get(position) for position in range(max(names, default=-1) + 1)]
         if any(str(position) != str(row) for position, row in names.items()):
-            say("The index counts the model's rows from 0; --json lists their names as `rows`.")
+            say("The index counts the model's rows from 0; --json lists their ids as `rows`.")
     if suffix == ".faiss" and name is None:
         say(
             "It holds an index for each task. Open it with file = numpy.load(...); "
             'faiss.deserialize_index(file["index_0"]) is that of file["tasks"][0], and so on.'
         )
-    whose = "" if name is not None else f", with all {len(model.tasks_)} tasks"
-    if part != "whole":
-        own = "each task's own part" if name is None else f"the own part of task {name!r}"
-        whose = f", with {own if part == 'own' else 'the part that the tasks share'}"
     if draws:
         say("Its array `draws` holds the matrices M, for which d² = (a − b)ᵀM(a − b).")
-    show(f"Wrote {output}{whose}.", content, as_json)
+    what = "the metric" if part == "whole" else f"the {part} part of the metric"
+    show(f"Wrote {output}, with {what} of {len(tasks):,} task(s).", content, as_json)

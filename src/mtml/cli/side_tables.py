@@ -6,25 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtml.cli import tables
 from mtml.cli.flags import Reading
-from mtml.cli.tables import (
-    find_listed,
-    has_tasks,
-    list_named,
-    make_number_reader,
-    read_data,
-    read_tasks,
-)
+from mtml.cli.saved import Saved, reach_learner
 from mtml.cli.terminal import say
 from mtml.cli.training_rows import TrainingRows
 from mtml.compute.arrays import Array
 from mtml.core.tasks import codes_in, name_key
 from mtml.core.text import quote
-from mtml.io.reading.files import find_columns, read_files, require_columns
+from mtml.io.reading.files import read_files
 
-_ANSWERS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(
-    ("0", "-1", "false", "no", "n"), False
-)
+_YES, _NO = ("1", "yes", "y"), ("0", "-1", "no", "n")  # to `name_key`, true is 1 and false is 0
 
 
 def read_constraints(
@@ -36,16 +28,24 @@ def read_constraints(
         cells = _read_columns(pairs, ["first", "second", "similar"])
         cells = cells[cells["similar"].notna()]
         similar = cells.pop("similar").map(lambda cell: str(name_key(cell)).lower())
-        if len(odd := similar[~similar.isin(_ANSWERS)]):
-            raise ValueError(
-                f"{pairs}, row {odd.index[0]}, column 'similar': {odd.iloc[0]!r} is not yes or no."
-            )
+        for row, cell in similar[~similar.isin(_YES + _NO)].items():
+            raise ValueError(f"{pairs}, row {row}, column 'similar': {cell!r} is not yes or no.")
         found["pairs"] = _find_positions(cells, pairs, rows)
-        found["similar"] = similar.map(_ANSWERS).to_numpy(bool)
+        found["similar"] = similar.isin(_YES).to_numpy(bool)
     if triplets is not None:
         cells = _read_columns(triplets, ["anchor", "near", "far"])
         found["triplets"] = _find_positions(cells, triplets, rows)
     return found
+
+
+def fit_with_constraints(
+    model: Any, rows: TrainingRows, beside: dict[str, Any], constraints: dict[str, Any]
+) -> None:
+    """Fit a posterior to the labelled rows, and then tell it of constraints, which may name any."""
+    known, given = rows.y.notna(), {"y": rows.y, "groups": rows.groups} | beside
+    given |= {name: cells[known] for name, cells in given.items() if hasattr(cells, "iloc")}
+    learner, X = reach_learner(model.fit(rows.X[known], **given), rows.features)
+    learner.add_constraints(X, tasks=rows.tasks, **constraints)
 
 
 def holds_answers(path: Path | None, columns: list[str]) -> bool:
@@ -56,8 +56,7 @@ def holds_answers(path: Path | None, columns: list[str]) -> bool:
         table = read_files([path], columns, tasks=())
     except ValueError:
         return False
-    present = list(filter(None, find_columns(table, columns)))
-    return bool(table.frame[present].notna().any(axis=None))
+    return any(table.frame[name].notna().any() for name in map(table.find, columns) if name)
 
 
 def read_fit_descriptors(path: Path, rows: TrainingRows) -> dict[Any, Array]:
@@ -68,19 +67,14 @@ def read_fit_descriptors(path: Path, rows: TrainingRows) -> dict[Any, Array]:
     return {task: find_descriptor(table, task) for task in rows.tasks.dropna().unique().tolist()}
 
 
-def read_new_descriptors(path: Path, task_column: str | None, tasks: list[Any]) -> pd.DataFrame:
-    """Read descriptors for a model with these described tasks, which knows no column's name."""
-    fitted = {entry["task"]: entry["descriptor"] for entry in tasks if entry.get("descriptor")}
+def read_new_descriptors(path: Path, saved: Saved) -> pd.DataFrame:
+    """Read descriptors for a fitted model, which knows their values but no column's name."""
+    fitted = {it["task"]: it["descriptor"] for it in saved.about["tasks"] if it.get("descriptor")}
     if not fitted:
-        raise ValueError(
-            "--descriptors needs a model that was fitted with --method bayes and --descriptors."
-        )
-    table = _read_descriptors(path, task_column)
+        raise ValueError("--descriptors needs a model that was fitted with --descriptors.")
+    table = _read_descriptors(path, saved.task_column)
     if table.shape[1] != (size := len(next(iter(fitted.values())))):
-        raise ValueError(
-            f"The model was fitted with {size} descriptor(s) a task, but {path} has "
-            f"{table.shape[1]}: {quote(table.columns)}."
-        )
+        raise ValueError(f"The model was fitted with {size} descriptor(s), not {quote(table)}.")
     for (task, old), row in zip(fitted.items(), codes_in(table.index, list(fitted)), strict=True):
         if row >= 0 and not np.allclose(table.iloc[row], old):
             raise ValueError(
@@ -93,33 +87,28 @@ def read_new_descriptors(path: Path, task_column: str | None, tasks: list[Any]) 
 def find_descriptor(table: pd.DataFrame, task: Any) -> Array:
     """Return a task's row of a table of descriptors."""
     if (row := codes_in(table.index, [task])[0]) < 0:
-        raise ValueError(
-            f"--descriptors has no row for task {task!r}. It names {quote(table.index)}."
-        )
+        raise ValueError(f"--descriptors has no row for task {task!r}, only {quote(table.index)}.")
     return np.asarray(table.iloc[row])
 
 
 def _read_descriptors(path: Path, task_column: str | None) -> pd.DataFrame:
     """Read a table whose tasks are named in the model's task column, or else in its first."""
-    table = read_data([path], Reading(), [task_column])
-    named = list_named(table)
-    keys = find_listed(table, [str(task_column)]) if has_tasks(table, task_column) else named[:1]
-    if not (numeric := [name for name in named if name not in keys]):
-        raise ValueError(f"{path} needs a column of tasks, and at least one of numbers.")
-    tasks = read_tasks(table, keys)
-    if tasks.duplicated().any():
-        raise ValueError(
-            f"{path} has more than one row for task {quote(tasks[tasks.duplicated()])}."
-        )
-    cells = table.frame[numeric]
-    return pd.DataFrame(
-        make_number_reader(cells, "number", {}).fit_transform(cells), tasks.tolist(), numeric
+    table, keys = tables.read_data([path], Reading(), [task_column]), [str(task_column)]
+    keys = tables.find_listed(
+        table, keys if tables.has_tasks(table, task_column) else table.named[:1]
     )
+    if not (numeric := [name for name in table.named if name not in keys]):
+        raise ValueError(f"{path} needs a column of tasks, and at least one of numbers.")
+    tasks, cells = tables.read_tasks(table, keys), table.frame[numeric]
+    if len(twice := tasks[tasks.duplicated()]):
+        raise ValueError(f"{path} has more than one row for task {quote(twice)}.")
+    values = tables.make_number_reader(cells, "number").fit_transform(cells)
+    return pd.DataFrame(values, tasks.tolist(), numeric)
 
 
 def _read_columns(path: Path, names: list[str]) -> pd.DataFrame:
-    table = read_data([path], Reading(), names)
-    return table.frame[require_columns(table, names)].set_axis(names, axis=1)
+    table = tables.read_data([path], Reading(), names)
+    return table.frame[table.require(names)].set_axis(names, axis=1)
 
 
 def _find_positions(cells: pd.DataFrame, path: Path, rows: TrainingRows) -> Array:
@@ -136,12 +125,8 @@ def _find_positions(cells: pd.DataFrame, path: Path, rows: TrainingRows) -> Arra
             f"{path}, row {cells.index[row]}, column {cells.columns[column]!r}: "
             f"{name_key(cells.iat[row, column])!r} is not the {meant} of a row."
         )
-    owners = (
-        np.zeros_like(positions) if rows.tasks is None else rows.tasks.factorize()[0][positions]
-    )
-    for row in np.flatnonzero(np.ptp(owners, axis=1))[:1]:
-        raise ValueError(
-            f"{path}, row {cells.index[row]}: {quote(cells.iloc[row])} are in different tasks."
-        )
+    owners = np.zeros(len(ids)) if rows.tasks is None else rows.tasks.factorize()[0]
+    for row, names in cells[np.ptp(owners[positions], axis=1) > 0].iterrows():
+        raise ValueError(f"{path}, row {row}: {quote(names)} are in different tasks.")
     say(f"Took {len(cells):,} rows of {path} as constraints.")
     return positions

@@ -1,91 +1,110 @@
 """What `inspect` and `fit` say about a model."""
 
+from collections.abc import Collection
 from typing import Any
 
 import mtml
+from mtml.cli.terminal import say
+from mtml.cli.wording import say_notes
 from mtml.core.text import format_table, quote
 from mtml.io.description import FINDINGS
 
-_LISTED_TASKS, _LISTED_COLUMNS = 20, 8
+_LISTED, _LISTED_COLUMNS = 20, 8
 
 
-def summarize(model: Any, notes: bool = True) -> tuple[str, dict[str, Any]]:
-    """Return a description as text, and in full as plain data."""
-    content = mtml.describe(model)
-    tasks, steps = content["tasks"], content["preprocessing"]
-    findings = {name: content[name] for name in FINDINGS if name in content}
-    features = content["features"]
-    lines = [
-        f"{content['model']} with {content['metric']}" if "rows" in tasks[0] else content["metric"],
-        *(f"preprocessing: {step}" for step in steps),
+def summarize(model: Any, full: bool = False) -> tuple[str, dict[str, Any]]:
+    """Return a description as text, with the notes and each task if `full`, and as plain data."""
+    about = mtml.describe(model)
+    tasks = about["tasks"]
+    if "gain" in about:
+        lines, tasks = _describe_adapter(about), [_with_scores(task) for task in tasks]
+    else:
+        lines = _describe_automatic(about) if about["importances"] else _describe_metric(about)
+    if blend := "; ".join(f"{share:.0%} {name}" for name, share in about["blend"].items()):
+        lines.append(f"blend: {blend}")
+    if full:
+        names = list(dict.fromkeys(name for entry in tasks for name in entry))
+        cells = [[_spell(entry.get(name, "")) for name in names] for entry in tasks]
+        lines += [*(f"note: {note}" for note in about["notes"]), ""]
+        lines += _list_some([name.replace("_", " ") for name in names], cells)
+    else:
+        least, most = (end(entry["rows"] for entry in tasks) for end in (min, max))
+        sizes = f"{least:,}" if least == most else f"{least:,} to {most:,}"
+        lines.append(f"tasks: {len(tasks):,}, of {sizes} rows; `mtml inspect` lists them")
+    return "\n".join(lines), about
+
+
+def say_what_was_done(model: Any) -> None:
+    """Say what a fit did with the columns and the rows."""
+    say_notes(model.notes_)
+    say("To change a column's use: --ignore, --id, --one-hot or --features.")
+    say_doubts(model)
+
+
+def say_doubts(model: Any, before: Collection[Any] = ()) -> None:
+    """List the rows whose labels a regressor doubts, but for the ids that it doubted `before`."""
+    rows = getattr(model, "doubted_rows_", None)
+    if rows is not None and len(rows := rows[~rows["id"].isin(before)]):
+        cells = [
+            [*row[:2], f"{row[2]:g}", f"{row[3]:.3g}", *row[4:]] for row in rows.to_numpy(object)
+        ]
+        say("These labels look like slips, and are not learned from:", *_list_some([*rows], cells))
+
+
+def _list_some(headings: list[str], cells: list[list[Any]]) -> list[str]:
+    lines = format_table([headings, *cells[:_LISTED]]).splitlines()
+    if len(cells) > _LISTED:
+        lines.append(f"and {len(cells) - _LISTED:,} more; `mtml inspect --json` lists them all")
+    return lines
+
+
+def _spell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(f"{v:z.4g}" for v in value[:4]) + (", ..." if value[4:] else "")
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return value
+
+
+def _describe_metric(about: dict[str, Any]) -> list[str]:
+    features, found = about["features"], {name: about[name] for name in FINDINGS if name in about}
+    if found.get("stop_reason") == "unbounded":
+        found["stop_reason"] += " (the metric separates the training triplets, and is fit for use)"
+    return [
+        f"{about['model']} with {about['metric']}"
+        if "rows" in about["tasks"][0]
+        else about["metric"],
+        *(f"preprocessing: {step}" for step in about["preprocessing"]),
         f"features: {features if isinstance(features, int) else quote(features)}",
-        f"width: {content['width']}",
-        *(
-            f"{name.removeprefix('n_').replace('_', ' ')}: {_finding(v)}"
-            for name, v in findings.items()
-        ),
+        f"width: {about['width']}",
+        *(f"{key.removeprefix('n_').replace('_', ' ')}: {_spell(it)}" for key, it in found.items()),
     ]
-    if content["importances"]:
-        lines = _automatic(content, notes)
-    if "gain" in content:
-        lines, tasks = _adapter(content), [_scores(task) for task in tasks]
-    if content["blend"]:
-        lines.append(
-            "blend: " + "; ".join(f"{share:.0%} {name}" for name, share in content["blend"].items())
-        )
-    names = list(dict.fromkeys(name for entry in tasks for name in entry))
-    cells = [[_cell(entry.get(name, "")) for name in names] for entry in tasks[:_LISTED_TASKS]]
-    lines += ["", format_table([names, *cells])]
-    if len(tasks) > _LISTED_TASKS:
-        lines.append(f"and {len(tasks) - _LISTED_TASKS} more tasks; --json lists them all")
-    return "\n".join(lines), content
 
 
-def _finding(value: Any) -> Any:
-    if value == "unbounded":
-        return "unbounded (the metric separates the training triplets, and is fit for use)"
-    return f"{value:{',.0f' if value >= 100 else '.3g'}}" if isinstance(value, float) else value
-
-
-def _cell(value: Any) -> Any:
-    if not isinstance(value, list):
-        return value
-    return ", ".join(f"{v:z.4g}" for v in value[:4]) + (", ..." if value[4:] else "")
-
-
-def _automatic(content: dict[str, Any], notes: bool) -> list[str]:
-    """Return what an automatic model predicts, and from which columns."""
-    target = f"classes {quote(content['classes'])}" if content["classes"] else "a number"
-    label = f"{quote(content['label_columns'])}, as " if content["label_columns"] else ""
-    leading = list(content["importances"].items())[:_LISTED_COLUMNS]
+def _describe_automatic(about: dict[str, Any]) -> list[str]:
+    kind = f"classes {quote(about['classes'])}" if about["classes"] else "a number"
+    label = f"{quote(about['label_columns'])}, as " if about["label_columns"] else ""
+    leading = list(about["importances"].items())[:_LISTED_COLUMNS]
     shares = ", ".join(f"{name!r} {share:.0%}" for name, share in leading if share >= 0.005)
-    return [
-        content["model"],
-        f"target: {label}{target}",
-        f"columns that matter: {shares}",
-        f"width: {content['width']} (the numbers that `transform` gives for a row)",
-        *(f"note: {note}" for note in content["notes"] if notes),
-    ]
+    return [f"model: {about['model']}", f"label: {label}{kind}", f"columns that matter: {shares}"]
 
 
-def _adapter(content: dict[str, Any]) -> list[str]:
-    """Return what an adapter maps, and what it gained."""
-    n_held = sum(task["held_out"] for task in content["tasks"])
-    gain = f"{100 * content['gain']:+.1f} points of nDCG@10, on {n_held:,} held-out pairs"
-    sides = "queries only" if content["options"]["query_only"] else "queries and documents"
+def _describe_adapter(about: dict[str, Any]) -> list[str]:
+    n_held = sum(task["held_out"] for task in about["tasks"])
+    gain = f"{100 * about['gain']:+.1f} points of nDCG@10, on {n_held:,} held-out pairs"
     return [
-        content["model"],
-        f"maps: {sides}",
-        f"width: {content['width']}",
+        f"model: {about['model']}",
+        f"maps: {'queries only' if about['options']['query_only'] else 'queries and documents'}",
+        f"width: {about['width']}",
         f"gain over cosine: {gain if n_held else 'not measured, as no pair could be held out'}",
     ]
 
 
-def _scores(task: dict[str, Any]) -> dict[str, Any]:
-    """Return an adapter's task as a line of the table, with its scores out of 100."""
-    scores = {
+def _with_scores(task: dict[str, Any]) -> dict[str, Any]:
+    """Return an adapter's task with its scores out of 100."""
+    return task | {
         key: "" if task[key] is None else f"{100 * task[key]:{sign}.1f}"
         for key, sign in (("cosine", ""), ("adapter", ""), ("gain", "+"))
     }
-    line = task | scores | {"adapted": "yes" if task["adapted"] else "no"}
-    return {key.replace("_", " "): value for key, value in line.items()}

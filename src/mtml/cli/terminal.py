@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from mtml.core.text import printable
+from mtml.io.atomic import replacing
+
 
 def say(*lines: object) -> None:
     """Print notes, one line each, with no character that could steer a terminal."""
-    from mtml.core.text import printable
-
     for line in lines:
         print(printable(" ".join(str(line).splitlines())), file=sys.stderr)
 
@@ -23,8 +24,6 @@ def show(text: str, content: Any, as_json: bool, output: Path | None = None) -> 
     if output is None:
         print(text)
         return
-    from mtml.io.atomic import replacing
-
     with replacing(output) as file:
         file.write(f"{text}\n".encode())
 

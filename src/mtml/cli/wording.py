@@ -10,10 +10,9 @@ from typing import Any
 from mtml.cli.terminal import say
 from mtml.columns.checks.findings import Finding
 from mtml.columns.values import CellError, as_text
-from mtml.core.text import format_table, quote
+from mtml.core.text import quote
 from mtml.exceptions import MixedUnitsWarning, UnknownTaskError
 
-_LISTED = 20
 # By the encoder's option that would settle a cell.
 _CELL_REMEDIES = {
     "decimal": "Name the decimal mark: --decimal . or --decimal ,",
@@ -36,19 +35,12 @@ _FINDING_REMEDIES = {
     "empty": "If the values exist, add them. Otherwise keep the column, or give --ignore {column}.",
 }
 # The flags that may stand for an option or an argument. A command takes the first that it has.
-_FLAGS = {
-    "all_tasks": "--all-tasks",
+_NAMESAKES = "all_tasks decimal delimiter encoding missing other_tasks sheet time_budget"
+_FLAGS = {name: "--" + name.replace("_", "-") for name in _NAMESAKES.split()} | {
     "date_order": "--dates",
-    "decimal": "--decimal",
-    "delimiter": "--delimiter",
-    "encoding": "--encoding",
     "groups": "--group",
     "handle_unknown": "--unknown",
-    "missing": "--missing",
-    "other_tasks": "--other-tasks",
-    "sheet": "--sheet",
     "tasks": "--task --name",
-    "time_budget": "--time-budget",
 }
 _SETTINGS = (
     "borrow_neighbors detect_codes drop_totals merge_spellings robust shared_labels time_zone"
@@ -62,21 +54,6 @@ _OPTION = re.compile(
 def say_notes(notes: Iterable[str]) -> None:
     """Print a table's or a model's notes."""
     say(*(_name_flags(note, " ".join(_FLAGS.values()).split()) for note in notes))
-
-
-def say_doubts(model: Any, before: Collection[Any] = ()) -> None:
-    """List the rows whose targets a regressor doubts, but for the ids that it doubted `before`."""
-    if (rows := getattr(model, "doubted_rows_", None)) is None:
-        return
-    if len(rows := rows[~rows["id"].isin(before)]):
-        lines = [
-            [id, task, f"{y:g}", f"{guess:.3g}", *label]
-            for id, task, y, guess, *label in rows.to_numpy(object)
-        ]
-        say("These targets look like slips, and are not learned from:")
-        say(*format_table([list(rows), *lines[:_LISTED]]).splitlines())
-        if len(rows) > _LISTED:
-            say(f"and {len(rows) - _LISTED:,} more; `mtml inspect --json` lists them all.")
 
 
 @contextmanager

@@ -166,7 +166,7 @@ def check_codes(option: Any, names: Collection[Hashable]) -> None:
         raise ValueError(f"missing_codes names {quote(absent)}, but X has no such column.")
 
 
-def codes_of(option: Any, name: Hashable, *, is_feature: bool = True) -> list[Any]:
+def codes_of(option: Any, name: Hashable, is_feature: bool = True) -> list[Any]:
     """Return the codes that `missing_codes` gives to a column. Those for all are for features."""
     by_name = option if isinstance(option, Mapping) else {None: option}
     own = [] if name is None else _listed(by_name.get(name))

@@ -1,14 +1,12 @@
-"""Put users' values into messages and plain tables."""
+"""Put users' values into messages and plain tables. It needs no NumPy, so --help can use it."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 
 def quote(values: Iterable[Any], limit: int = 8) -> str:
     """List the first few values for a message."""
-    items = [repr(value.item() if isinstance(value, np.generic) else value) for value in values]
+    items = [repr(it.item() if getattr(it, "shape", None) == () else it) for it in values]
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + more
 

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,24 +12,14 @@ import pandas as pd
 from mtml.core.text import quote
 from mtml.exceptions import DataWarning, warn
 from mtml.io.atomic import FilePath
-from mtml.io.reading.header import UNNAMED, FileTable, fold
+from mtml.io.reading.table import UNNAMED, FileTable, fold
 from mtml.io.reading.text import read_text
 from mtml.io.reading.typed import TYPED, read_typed
 from mtml.io.reading.workbook import WORKBOOKS, read_workbook
 
 ORIGIN = "file or sheet"  # the column that says where each row of several tables came from
 JOINT = " / "  # between the parts of a task's name
-_UNREADABLE = (
-    ".numbers",
-    ".gz",
-    ".zip",
-    ".sas7bdat",
-    ".rds",
-    ".rdata",
-    ".feather",
-    ".pkl",
-    ".mtml",
-)
+_UNREADABLE = ("numbers", "gz", "zip", "sas7bdat", "rds", "rdata", "feather", "pkl", "mtml")
 
 
 class _Piece(NamedTuple):
@@ -90,10 +81,8 @@ def read_table(
     if isinstance(columns, str):
         raise TypeError(f"columns must be a list of names, such as [{columns!r}].")
     paths = [Path(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
-    table = read_files(
-        paths, columns, sheet=sheet, encoding=encoding, delimiter=delimiter, tasks=()
-    )
-    spellings = dict(zip(require_columns(table, columns), columns, strict=True))
+    table = read_files(paths, columns, (), sheet, encoding, delimiter)
+    spellings = dict(zip(table.require(columns), columns, strict=True))
     frame = table.frame.rename(columns=spellings).reset_index(drop=True)
     frame.attrs["notes"] = table.notes
     return frame
@@ -102,11 +91,10 @@ def read_table(
 def read_files(
     paths: Sequence[Path],
     wanted: Sequence[str],
-    *,
+    tasks: Collection[str] | None,
     sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
-    tasks: Collection[str] | None = None,
 ) -> FileTable:
     """Read files as one table, whose columns match by name.
 
@@ -132,32 +120,7 @@ def read_files(
         return table
     names = _name_tasks(pieces, tasks)
     origins = pd.Index(names).repeat([len(piece.table.frame) for piece in pieces])
-    return table._replace(frame=table.frame.assign(**{ORIGIN: origins}))
-
-
-def find_columns(table: FileTable, names: Sequence[str]) -> list[str | None]:
-    """Return how a table spells each of these columns, whose case may differ, or None."""
-    known, alike = set(table.frame.columns), defaultdict(list)
-    for name in table.frame.columns:
-        alike[fold(name)].append(name)
-    found: list[str | None] = []
-    for name in names:
-        spellings = [name] if name in known else alike[fold(name)]
-        if len(spellings) > 1:
-            raise ValueError(f"In {table.source}, {name!r} may be any of {quote(spellings)}.")
-        found.append(spellings[0] if spellings else None)
-    return found
-
-
-def require_columns(table: FileTable, names: Sequence[str], advice: str = "") -> list[str]:
-    """Return how a table spells these columns, or raise ValueError with those that it has."""
-    found = find_columns(table, names)
-    if None in found:
-        raise ValueError(
-            f"{table.source} has no column {names[found.index(None)]!r}. Read as {table.form}, its "
-            f"columns are {quote(table.frame.columns, 12)}. {advice}".rstrip()
-        )
-    return [name for name in found if name is not None]
+    return replace(table, frame=table.frame.assign(**{ORIGIN: origins}))
 
 
 def _read_file(
@@ -169,7 +132,7 @@ def _read_file(
 ) -> dict[str | None, FileTable]:
     """Return a file's table under None, or a workbook's tables under their sheets' titles."""
     suffix, source = path.suffix.lower(), str(path)
-    if suffix in _UNREADABLE:
+    if suffix[1:] in _UNREADABLE:
         raise ValueError(f"{path}: {suffix} files cannot be read. Save the table as .xlsx or .csv.")
     if suffix in TYPED:
         return {None: read_typed(path)}

@@ -1,8 +1,8 @@
 """Find the header among the rows of a text file or a sheet, and make a frame of the records."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -11,22 +11,13 @@ import pandas as pd
 
 from mtml.core.text import quote
 from mtml.io.reading.headings import Descriptions, is_value
+from mtml.io.reading.table import UNNAMED, fold, name_columns
 
 HEAD_ROWS = 60  # the filled rows among which the header is looked for
-UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _BLOCK_CELLS = 250_000  # held as Python objects at a time
 _NUMERIC = re.compile(r"[-+]?(?:[0-9]*[.,])?[0-9]+([eE][-+]?[0-9]+)?")
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells; an empty one is ""
-
-
-class FileTable(NamedTuple):
-    """What was read. The frame's index holds the rows' numbers, as a spreadsheet shows them."""
-
-    frame: pd.DataFrame
-    source: str  # the file, for messages
-    form: str  # such as "UTF-8 text with commas"
-    notes: list[str]
 
 
 class Header(NamedTuple):
@@ -35,11 +26,6 @@ class Header(NamedTuple):
     number: int
     names: list[str]
     n_wanted: int  # of the names that were looked for
-
-
-def fold(name: str) -> str:
-    """Return a name without the case and the spacing that people vary."""
-    return " ".join(name.casefold().split())
 
 
 def is_filled(row: Row) -> bool:
@@ -92,17 +78,6 @@ def make_frame(rows: Iterator[Row], header: Header, source: str) -> tuple[pd.Dat
     frame = name_columns(frame, names, source)
     notes = [f"Skipped {len(at):,} row(s) that {why}: {quote(at)}." for why, at in skipped.items()]
     return frame.drop(columns=frame.columns[margins]), notes
-
-
-def name_columns(frame: pd.DataFrame, names: Iterable[Any], source: str) -> pd.DataFrame:
-    """Give a frame's columns distinct names. One that has none is called as pandas would."""
-    written = [str(name).strip() for name in names]
-    written = [
-        f"Unnamed: {i}" if UNNAMED.fullmatch(name) else name for i, name in enumerate(written)
-    ]
-    if twice := [name for name, count in Counter(written).items() if count > 1]:
-        raise ValueError(f"{source} has several columns named {quote(twice)}; rename all but one.")
-    return frame.set_axis(written, axis=1)
 
 
 def _make_block(rows: list[Row], width: int, source: str) -> pd.DataFrame:

@@ -11,7 +11,8 @@ from itertools import chain, islice
 import chardet
 import clevercsv
 
-from mtml.io.reading.header import HEAD_ROWS, FileTable, Row, find_header, is_filled, make_frame
+from mtml.io.reading.header import HEAD_ROWS, Row, find_header, is_filled, make_frame
+from mtml.io.reading.table import FileTable
 
 # A table has few words, so chardet is right far more often if it chooses only among these.
 _ENCODINGS = (

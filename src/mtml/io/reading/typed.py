@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from mtml.compute.extras import require
 from mtml.compute.memory import require_memory
 from mtml.core.text import printable, quote
-from mtml.io.reading.header import FileTable, name_columns
+from mtml.io.reading.table import FileTable, name_columns
 
 
 def read_typed(path: Path) -> FileTable:

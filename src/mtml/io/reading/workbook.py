@@ -8,16 +8,9 @@ from typing import Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from mtml.core.text import quote
-from mtml.io.reading.header import (
-    HEAD_ROWS,
-    FileTable,
-    Header,
-    Row,
-    find_header,
-    is_filled,
-    make_frame,
-)
+from mtml.io.reading.header import HEAD_ROWS, Header, Row, find_header, is_filled, make_frame
 from mtml.io.reading.sheet_xml import Range, find_uncalculated, read_ods_merges
+from mtml.io.reading.table import FileTable
 from mtml.io.reading.typed import blaming, infer_types
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
