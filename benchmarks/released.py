@@ -44,7 +44,7 @@ def boosting(shape, options):
 
 def isolet(options):
     if options.data is None:
-        sys.exit("This workload needs --data. docs/data.md says how to get the data sets.")
+        sys.exit("This workload needs --data. benchmarks/data/README.md says how to get it.")
     return make_split("isolet-10", options.seed, options.data)
 
 

@@ -45,7 +45,7 @@ OTHER_CASES = {
 def load(path: Path, rng: np.random.Generator) -> Rows:
     """Read a data set so that no source row is in two tasks."""
     if not path.exists():
-        sys.exit(f"{path} is missing. docs/data.md says how to get it.")
+        sys.exit(f"{path} is missing. benchmarks/data/README.md says how to get it.")
     with np.load(path) as file:
         X, kept = file["X"].astype(float), slice(None)
         if "Y" in file:  # each label column is a task, and each row goes to one of them

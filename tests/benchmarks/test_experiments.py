@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import prepare
+from benchmarks.data.suite import pair_tasks
 from benchmarks.experiment import Experiment
 from benchmarks.papers.rai import three_way_split, tuned
 from benchmarks.suite import Case
@@ -40,32 +40,10 @@ def test_tuning_sees_only_the_validation_rows():
 
 def test_no_source_row_is_in_two_parts_of_a_split(tmp_path):
     ids, digits = np.arange(1000.0)[:, None], np.arange(1000) % 4
-    np.savez(tmp_path / "a.npz", **prepare.pair_tasks(ids, digits, [(0, 1), (1, 2), (2, 3)]))
+    np.savez(tmp_path / "a.npz", **pair_tasks(ids, digits, [(0, 1), (1, 2), (2, 3)]))
     parts = three_way_split(Case("a", 20), 0, tmp_path)
     assert np.bincount(parts[0].tasks).tolist() == [20, 20, 20]
     assert sorted(np.concatenate([rows.X[:, 0] for rows in parts])) == [*range(1000)]
-
-
-def test_the_converters_read_the_published_layouts(tmp_path):
-    table = np.arange(3 * 86).reshape(3, 86)
-    files = {"ticdata": table[:1], "ticeval": table[1:, :85], "tictgts": table[1:, 85]}
-    for name, values in files.items():
-        np.savetxt(tmp_path / f"{name}2000.txt", values, "%d", "\t")
-    coil = prepare.coil2000(tmp_path)
-    assert coil["Y"][2].tolist() == [172, 175, 176, 177, 215, 257]
-    assert coil["X"][0, :3].tolist() == [1, 2, 6]
-
-    for name, digit in (("train", 0), ("test", 1)):
-        np.savetxt(tmp_path / f"zip.{name}.gz", [[digit, *[-0.5] * 256]], "%.4f", newline=" \n")
-    usps = prepare.usps(tmp_path)
-    assert (usps["task"].tolist(), usps["source_row"].tolist()) == ([0, 0, 1], [0, 1, 1])
-    assert usps["X"].tolist() == [[-0.5] * 256] * 3
-
-    lines = [[7, name, 8, 9, 9, 9, *[1] * 128, ""] for name in "ezn"]
-    np.savetxt(tmp_path / "letter.data.gz", lines, "%s", "\t")
-    letter = prepare.letter(tmp_path)
-    assert (letter["y"].tolist(), letter["task"].tolist()) == ([4, 13, 13], [0, 2, 7])
-    assert letter["X"].tolist() == [[1] * 128] * 3
 
 
 @pytest.mark.slow

@@ -1,89 +1,113 @@
-"""The converters of MATLAB and JSON downloads, on small files in the sources' layouts."""
+"""What the data converters share, on a tiny repository that stands in for GitHub."""
 
-import json
+import io
+import pickle
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.io import savemat
 
-from benchmarks import prepare
-from benchmarks.suite import load
+from benchmarks.data import sources, tables, texts
+from benchmarks.data.__main__ import WRITERS, main
+from benchmarks.data.sources import Source
+from benchmarks.data.suite import ArrayUnpickler
+from benchmarks.table_suite import table_names
 
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
-def cells(*parts):
-    """Return a MATLAB cell array of one row. A vector becomes a column."""
-    row = np.empty((1, len(parts)), object)
-    for index, part in enumerate(parts):
-        row[0, index] = np.reshape(part, (len(part), -1))
-    return row
-
-
-def listed(arrays, *names):
-    return [arrays[name].tolist() for name in names]
-
-
-def test_each_photo_source_is_a_task(tmp_path):
-    for count, name in enumerate(["amazon", "Caltech10", "dslr", "webcam"]):
-        contents = {"fts": [[count, 0], [count, 300]], "labels": [[1], [2]]}
-        savemat(tmp_path / f"{name}_SURF_L10.mat", contents)
-    rows, y, task = listed(prepare.office_caltech_surf(tmp_path), "X", "y", "task")
-    assert rows == [[count, last] for count in range(4) for last in (0, 300)]
-    assert (y, task) == ([0, 1] * 4, [0, 0, 1, 1, 2, 2, 3, 3])
+NAME = tables.WISDM
+FILES = {
+    "WISDM_ar_v1.1_transformed.csv": "UNIQUE_ID,user,x,class\n"
+    + "1,7,?,Walking\n2,7,3,None\n" * 40,
+    "readme.txt": "Cite us.\n",
+    "notes/é 1.txt": "one\n\n",
+    "notes/é 2.txt": "",
+}
 
 
-def test_a_domains_three_parts_are_joined(tmp_path):
-    features = {"xTr": cells([1, 2], [5]), "xVa": cells([3], [6]), "xTe": cells([4], [7])}
-    labels = {"yTr": cells([1, 2], [2]), "yVa": cells([2], [1]), "yTe": cells([1], [1])}
-    savemat(tmp_path / "sentiment_mt.mat", features | labels)
-    rows, y, task = listed(prepare.sentiment(tmp_path), "X", "y", "task")
-    assert rows == [[value] for value in range(1, 8)]
-    assert (y, task) == ([0, 1, 1, 0, 1, 0, 0], [0, 0, 0, 0, 1, 1, 1])
+@pytest.fixture
+def origin(tmp_path, monkeypatch):
+    """Return a repository whose pinned commit has FILES, and whose latest has nothing."""
+
+    def git(*arguments):
+        settings = "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=no"
+        return subprocess.check_output(["git", *settings, *arguments], cwd=folder, text=True)
+
+    folder = tmp_path / "remote" / NAME
+    (folder / "notes").mkdir(parents=True)
+    for path, text in FILES.items():
+        (folder / path).write_bytes(text.encode())
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Add")
+    monkeypatch.setitem(sources.COMMITS, NAME, git("rev-parse", "HEAD").strip())
+    monkeypatch.setattr(sources, "ADDRESS", f"{(tmp_path / 'remote').as_uri()}/{{}}")
+    git("rm", "-qr", ".")
+    git("commit", "-qm", "Remove")
+    return folder
 
 
-def test_only_validation_and_test_sentences_in_scope_are_embedded(tmp_path, monkeypatch):
-    monkeypatch.setattr(prepare, "embed", lambda texts: np.array([[len(t)] for t in texts]))
-    data = {
-        "oos_val": [["?", "oos"]],
-        "train": [["pay it", "bill"]],
-        "test": [["wake me", "alarm"], ["owed", "bill"]],
-        "val": [["hour", "time"]],
-    }
-    (tmp_path / "data_small.json").write_text(json.dumps(data))
-    (tmp_path / "domains.json").write_text('{"utility": ["time", "alarm"], "banking": ["bill"]}')
-    found = listed(prepare.clinc150(tmp_path), "X", "y", "task")
-    assert found == [[[4], [7], [4]], [2, 0, 1], [1, 1, 0]]
+def test_a_repository_is_cloned_once_at_its_pinned_commit(origin, tmp_path):
+    Source(NAME, tmp_path / "clones")
+    origin.rename(tmp_path / "gone")
+    source = Source(NAME, tmp_path / "clones")
+    paths = source.paths("notes/")
+    assert paths == ["notes/é 1.txt", "notes/é 2.txt"]
+    assert [file.read() for file in source.files(paths[::-1])] == [b"", b"one\n\n"]
+    with pytest.raises(FileNotFoundError, match="has no other file"):
+        source.file("other file")
 
 
-def test_marks_are_cut_into_terciles_over_all_schools(tmp_path):
-    pupils = np.arange(28) + np.array([[0], [30], [60]])
-    contents = {"X": cells(pupils, pupils + 100), "Y": cells([5, 9, 9], [20, 30, 40])}
-    savemat(tmp_path / "school.mat", contents)
-    school = prepare.school(tmp_path)
-    assert school["y"].tolist() == [0, 0, 0, 1, 2, 2]
-    assert school["X"][0].tolist() == [*range(27)]
-    assert school["task_descriptors"][1].tolist() == [133, 134, *range(151, 157)]
+def test_an_ordinary_clone_is_read_at_the_pinned_commit(origin, tmp_path):
+    origin.rename(tmp_path / NAME.replace("/", "+"))
+    assert Source(NAME, tmp_path).file("readme.txt").read() == b"Cite us.\n"
 
 
-def write_fields(folder, sizes):
-    features = [np.full((size, 9), field / 2) for field, size in enumerate(sizes)]
-    labels = [np.arange(size) % 2 for size in sizes]
-    savemat(folder / "LandmineData.mat", {"feature": cells(*features), "label": cells(*labels)})
+@pytest.mark.usefixtures("origin")
+def test_a_source_that_is_gone_is_named_and_the_other_sets_are_built(tmp_path):
+    data = tmp_path / "data"
+    with pytest.raises(SystemExit, match="Could not build school: git fetch failed"):
+        main(["--data", str(data), "--sets", "school", "wisdm_activity"])
+    assert [path.name for path in (data / "clones").iterdir()] == [NAME.replace("/", "+")]
+    assert table_names(data) == [["wisdm_activity"], []]
+    assert (data / "wisdm_activity.readme.txt").read_text() == "Cite us.\n"
+    table = pd.read_parquet(data / "wisdm_activity.parquet")
+    assert list(table) == ["task", "target", "x"]
+    assert set(table.task + table.target) == {"7Walking", "7None"}
+    assert table.x.isna().sum() == 40
 
 
-def test_a_missing_download_is_named_and_the_other_sets_are_made(tmp_path):
-    write_fields(tmp_path, [511] * 28 + [512])
-    with pytest.raises(SystemExit, match=r"Could not make school: .*school\.mat"):
-        prepare.main(["--data", str(tmp_path), "--sets", "school", "landmine"])
-    X, y, tasks = load(tmp_path / "landmine.npz", np.random.default_rng(0))
-    assert (X[:, 0] == tasks / 2).all()
-    assert y[510:513].tolist() == [0, 0, 1]
-    with np.load(tmp_path / "landmine.npz") as file:
-        assert file["task_descriptors"].tolist() == [[1]] * 15 + [[0]] * 14
+def test_the_largest_tasks_are_sampled_in_a_fixed_order(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_TASKS", 2)
+    task = pd.Series(np.repeat(["d", "c", "b", "a"], [500, 80, 80, 69]))
+    features = pd.DataFrame({"row": task.index, "only_a": np.where(task == "a", 1, np.nan)})
+    table = tables.grouped(features, task, features.row, features.row // 10)
+    assert list(table) == ["task", "target", "group", "row"]
+    assert table.task.tolist() == ["b"] * 80 + ["d"] * 400
+    assert table.row[:80].tolist() == (580 + np.random.default_rng(0).permutation(80)).tolist()
+    assert table.target.dtype == float
 
 
-def test_a_download_of_another_size_or_layout_is_refused(tmp_path):
-    write_fields(tmp_path, [4] * 29)
-    savemat(tmp_path / "school.mat", {"x": [[1]]})
-    with pytest.raises(SystemExit, match=r"\(116, 9\), not \(14820, 9\)\n.*no variable 'X'"):
-        prepare.main(["--data", str(tmp_path), "--sets", "landmine", "school"])
-    assert not list(tmp_path.glob("*.npz"))
+def test_brackets_in_a_formula_multiply_what_they_hold():
+    assert tables.composition("((Fe2B)3Si)2Nb0.5") == [(12, "Fe"), (6, "B"), (2, "Si"), (0.5, "Nb")]
+
+
+def test_a_pair_is_dropped_if_either_side_repeats(monkeypatch):
+    monkeypatch.setattr(texts, "tokens", str.lower)
+    pairs = [
+        {"question": question, "answer": answer} for question, answer in ["ax", "Ay", "bX", "by"]
+    ]
+    assert list(texts.distinct(pairs)) == [pairs[0], pairs[3]]
+
+
+def test_a_pickle_may_hold_only_arrays():
+    with pytest.raises(pickle.UnpicklingError, match="print is not part of an array"):
+        ArrayUnpickler(io.BytesIO(pickle.dumps(print))).load()
+
+
+def test_every_set_and_repository_is_credited():
+    page = Path(sources.__file__).with_name("README.md").read_text("utf-8")
+    assert [name for name in [*WRITERS, *sources.COMMITS] if f"`{name}`" not in page] == []

@@ -1,0 +1,1 @@
+"""Build the benchmarks' data from public repositories. README.md describes each set."""
