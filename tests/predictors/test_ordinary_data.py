@@ -184,6 +184,17 @@ def test_each_tasks_trend_and_the_season_carry_on_with_wider_intervals(rng, tmp_
     assert (np.diff(widths.reshape(3, 3), axis=0) > 0).all()
 
 
+def test_a_season_that_has_changed_is_carried_on_as_it_last_was(rng):
+    months = pd.date_range("2015-01-01", periods=84, freq="MS").repeat(3)
+    table = pd.DataFrame({"month": months, "site": np.arange(len(months)) % 3})
+    seasons = np.cumsum(rng.normal(size=(7, 12)), axis=0)
+    y = 20 + seasons.ravel().repeat(3) + 0.2 * rng.normal(size=len(table))
+    past = months.year < 2021
+    model = AutoRegressor(task_column="site").fit(table[past], y[past])
+    found = model.predict(table[~past])[::3] - 20
+    assert np.std(found - seasons[5]) < 0.5 * np.std(found - seasons[:6].mean(axis=0))
+
+
 def test_a_date_that_means_nothing_costs_nothing(rng):
     (table, y), (new, truth) = (dated(rng.integers(at, at + 999, 300), rng, 0) for at in (0, 999))
     with_date, without = (

@@ -15,6 +15,7 @@ from mtml.core.state import stored
 from mtml.gp.pairs import Gradients, Inputs, Metric, Pairs, Parameter, Points
 
 _STRIP_ENTRIES, _STRIP_ROWS = 2**15, 128  # a strip stays in the cache for all its passes
+_SEASON_RATE = 12.0  # a twelfth of a turn apart, seasons are all but independent
 _ROUNDED = 0.003  # added to a squared distance, so that the roughest Matérn has a slope at zero
 
 
@@ -110,21 +111,29 @@ class Matern(Term):
         geometry.pull_squares(H, factor)
 
 
-@stored("RandomWalk", "variance metric")
+@stored("RandomWalk", "variance metric cycle")
 @dataclass(frozen=True, eq=False)
 class RandomWalk(Term):
-    """A level that drifts, both ways from time 0. Its metric maps a row to one number."""
+    """A level that drifts, both ways from time 0. Its metric maps a row to one number.
+
+    With the view of a `cycle`, each season of that cycle drifts by itself.
+    """
 
     metric: Metric
+    cycle: str | None = None
 
     def shape(self, pairs: Pairs) -> Array:
         """Return the time for which two rows have drifted together."""
 
         def together() -> Array:
             first, second = (it[..., 0] for it in pairs.of(self.metric.view))
-            return (np.abs(first) + np.abs(second) - np.abs(first - second)) / 2
+            times = (np.abs(first) + np.abs(second) - np.abs(first - second)) / 2
+            if self.cycle is None:
+                return times
+            first, second = pairs.of(self.cycle)
+            return times * np.exp(-_SEASON_RATE * np.square(first - second).sum(axis=-1))
 
-        return pairs.fixed((RandomWalk, self.metric.view), together)
+        return pairs.fixed((RandomWalk, self.metric.view, self.cycle), together)
 
 
 @stored("Marked", "variance view")

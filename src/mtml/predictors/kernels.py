@@ -57,7 +57,9 @@ def make_kernel(
             return [Linear(variance(name, typical.text, side, 1.5), view), near]
         size = variance(name, typical.time, side, 1.5)
         if name.startswith("cycle"):
-            return [Matern(size, view, Parameter(f"turn {name}", 0.5), 0.5)]
+            drift = variance(f"drift {name}", typical.time, side, 1.5)
+            season = Matern(size, view, Parameter(f"turn {name}", 0.5), 0.5)
+            return [season, RandomWalk(drift, model.views.trend_of(name), name)]
         return [
             Linear(size, view),
             RandomWalk(variance(f"drift {name}", typical.time, side, 1.5), view),

@@ -209,6 +209,11 @@ class Views:
         """The views that have terms of their own: those of time, and of text."""
         return {name: Metric(name) for name in [*self.clocks, *["text"] * self.has_text]}
 
+    def trend_of(self, cycle: str) -> Metric:
+        """Return the trend of the date that has this cycle."""
+        first = self.sources.searchsorted(self.sources[self.clocks[cycle].start])
+        return self.further[f"trend {first}"]
+
     def further_in(self, kernel: Kernel) -> list[str]:
         """Return those that a kernel has terms for."""
         return [name for name in self.further if {name, f"own {name}"} & kernel.values.keys()]
