@@ -99,9 +99,11 @@ def test_an_error_on_each_tasks_scale_is_told_from_one_in_units():
 
 def test_sampling_and_the_clock_are_stated_before_the_verdict():
     sizes = {"used_rows": 321, "total_rows": 987, "total_tasks": 43}
-    result = made_up(**sizes, time_column="month", periods=[("2020-01", "2020-06")])
+    result = made_up(**sizes, sampled=True, time_column="month", periods=[("2020-01", "2020-06")])
     top = result.to_html().partition("<body>")[2].partition("</header>")[0]
     assert all(str(it) in top for it in (*sizes.values(), "month", "2020-01", "2020-06"))
+    assert "--max-rows" in top
+    assert "--max-rows" not in verdict.sampling(made_up(**sizes))
     assert not verdict.sampling(made_up(used_rows=100, total_rows=100, total_tasks=1))
     assert verdict.sampling(made_up(used_rows=100, total_rows=100, total_tasks=2))
 

@@ -112,6 +112,13 @@ def test_ordered_classes_are_scored_by_distance(names, rng):
     assert result.measures["classes off"]["multitask"].value == pytest.approx(off)
 
 
+def test_numbers_that_are_only_codes_have_no_order(rng):
+    y = np.arange(80) // 2 % 4
+    X = 2 * np.eye(4)[y] + rng.normal(size=(80, 4))
+    result = mtml.compare(X, y, tasks=np.arange(80) % 2, cv=2, random_state=0)
+    assert (result.ordered, result.loss) == (False, "log loss")
+
+
 def test_a_sample_of_small_tasks_is_as_large_as_it_may_be():
     X, y, tasks = make_tasks(n_tasks=20, n_per_task=8, n_classes=2, random_state=0)
     result = mtml.compare(X, y, tasks=tasks, learner=LDA, max_rows=150, cv=2, random_state=0)

@@ -25,7 +25,7 @@ from mtml.predictors.contributions import Answer
 from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.model import NOWHERE, Model
 from mtml.predictors.pools import Batch, HeldOut
-from mtml.predictors.targets.classes import Classes
+from mtml.predictors.targets.classes import Classes, find_event
 
 
 @document_predictor
@@ -49,7 +49,8 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
     {attributes}
     classes_ : ndarray of shape (n_classes,)
     event_ : label
-        The rarest class. With two classes, its probability is the risk.
+        With two classes, the one whose probability is the risk: "yes", True or 1, unless the other
+        has under a fifth of the rows. Among other names it is the rarest.
 
     Examples
     --------
@@ -83,7 +84,7 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
             A row whose `confidence` is below this gets None; see `confidence_threshold`. So does,
             with a warning, a row whose task has no rows that it may use.
         risk_threshold : float, optional
-            With two classes: a row gets the rarer one, `event_`, from this probability on.
+            With two classes: a row gets `event_` from this probability on.
 
         Returns
         -------
@@ -94,10 +95,8 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
         cut = None
         if risk_threshold is not None:
             LEVEL.check("risk_threshold", risk_threshold)
-            if len(self.classes_) != 2:
-                raise ValueError(
-                    f"risk_threshold is for two classes; there are {len(self.classes_)}."
-                )
+            if (count := len(self.classes_)) != 2:
+                raise ValueError(f"risk_threshold is for two classes; there are {count}.")
             cut = self.classes_.tolist().index(self.event_), risk_threshold
         if is_partitioned(X):
             options = {"min_confidence": min_confidence, "risk_threshold": risk_threshold}
@@ -147,16 +146,13 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
 
     @property
     def event_(self) -> Any:
-        """The rarest class; of equally rare ones, the last."""
+        """The class whose probability is the risk."""
         check_is_fitted(self)
-        counts = np.bincount(self._model.rows.y)
-        return self.classes_.tolist()[np.flatnonzero(counts == counts.min())[-1]]
+        return self.classes_.tolist()[find_event(self.classes_, np.bincount(self._model.rows.y))]
 
     def _answers_to_split(self, X: Table, tasks: Any, of_class: Any) -> tuple[Answer, Array]:
-        chosen, blank = (
-            self.predict_proba(X, tasks=tasks).argmax(axis=1),
-            np.zeros(len(self.classes_)),
-        )
+        chosen = self.predict_proba(X, tasks=tasks).argmax(axis=1)
+        blank = np.zeros(len(self.classes_))
         if of_class is not None:
             chosen[:] = codes_in(self.classes_, [of_class])[0]
             if chosen[0] < 0:

@@ -93,7 +93,9 @@ class _Split:
         sizes = np.abs(ours) + 1e-12
         rest = (by_player - (ours - theirs) @ member) / (sizes @ member)
         parts = ours + rest[:, self.players] * sizes
-        return np.c_[path[:, 0, -1] - parts.sum(axis=1), parts]
+        # So does what it leaves between the few rows' average answer and all rows'.
+        gaps = path[:, 0, -1] - self.mean[chosen] - parts.sum(axis=1)
+        return np.c_[self.mean[chosen], parts + (gaps / sizes.sum(axis=1))[:, None] * sizes]
 
     def _features(self, rows: Queries) -> Array:
         Z = self.views(rows)["detailed"]
@@ -111,9 +113,8 @@ class _Split:
     def _mixed(self, queries: Queries) -> Queries:
         """Return the rows on the way from each typical row to each query."""
         n_orders, n_players = self.turns.shape
-        asked, order, step = np.indices((len(queries.tasks), n_orders, n_players - 1)).reshape(
-            3, -1
-        )
+        shape = len(queries.tasks), n_orders, n_players - 1
+        asked, order, step = np.indices(shape).reshape(3, -1)
         moved = (self.turns[order] <= step[:, None])[:, self.players]
         ours, theirs = queries.take(asked), self.rows.take(order)
         X = np.where(moved[:, self.views.sources], ours.X, theirs.X)
@@ -121,11 +122,7 @@ class _Split:
         text = None
         if queries.text is not None:
             both, rows = stacked(ours.text, theirs.text), np.arange(len(X))
-            parts = [
-                both[np.where(moved[:, column], rows, rows + len(X))][
-                    :, i * BUCKETS : (i + 1) * BUCKETS
-                ]
-                for i, column in enumerate(self.texts)
-            ]
+            picked = (both[rows + len(X) * ~moved[:, column]] for column in self.texts)
+            parts = [it[:, i * BUCKETS : (i + 1) * BUCKETS] for i, it in enumerate(picked)]
             text = sparse.hstack(parts, "csr")
         return Queries(X, gaps, np.where(moved[:, -1], ours.tasks, theirs.tasks), text)

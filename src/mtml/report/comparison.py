@@ -27,6 +27,11 @@ from mtml.report.scores import (
 )
 
 _WIDTH = 88
+_PLAIN_FIELDS = """
+    verdict sharing_helps helped_tasks hurt_tasks headline answers beats_guessing scoring cv notes
+    table_notes outcome model loss classes ordered event rare time_column periods splitter
+    coverage_by_size total_rows total_tasks used_rows used_tasks sampled
+"""
 
 
 class Subject(NamedTuple):
@@ -106,7 +111,7 @@ class Comparison:
         In their order, if they have one.
     ordered : bool
     event : label or None
-        The rarer of two classes.
+        Of two classes, the one whose probability is the risk, as in `AutoClassifier.event_`.
     rare : bool
         Whether fewer than a fifth of the rows have it.
     events : dict
@@ -224,31 +229,7 @@ class Comparison:
         def measures(rows: dict[str, dict[str, Estimate]]) -> dict[str, Any]:
             return {name: figures(row) for name, row in rows.items()}
 
-        said = ("verdict", "sharing_helps", "helped_tasks", "hurt_tasks", "headline", "answers")
-        about = (
-            "beats_guessing",
-            "scoring",
-            "cv",
-            "notes",
-            "table_notes",
-            "outcome",
-            "model",
-            "loss",
-            "classes",
-            "ordered",
-            "event",
-            "rare",
-            "time_column",
-            "periods",
-            "splitter",
-            "coverage_by_size",
-            "total_rows",
-            "total_tasks",
-            "used_rows",
-            "used_tasks",
-            "sampled",
-        )
-        content = {name: getattr(self, name) for name in (*said, *about)} | {
+        content = {name: getattr(self, name) for name in _PLAIN_FIELDS.split()} | {
             "findings": [finding._asdict() for finding in self.findings],
             "overall": figures(self.overall),
             "losses": figures(self.losses),

@@ -1,5 +1,6 @@
 """What a model does with a column, the date and the task: found by asking it about changed rows."""
 
+from functools import cached_property
 from textwrap import fill
 from typing import Any
 
@@ -46,10 +47,17 @@ class Effects:
             self.unit, commonest = "probability, %", pd.Series(self.y).value_counts()[:_CLASSES]
             self.lines = {name: 100.0 * (classes == name) for name in commonest.index}
 
+    @cached_property
+    def shares(self) -> pd.Series:
+        """Each column's share in moving a sample of predictions, largest first."""
+        rows = self.shuffled[:_ROWS]
+        parts = self.model.contributions(self.X.iloc[rows], tasks=self.tasks[rows])
+        sizes = parts.iloc[:, 1 : 1 + self.X.shape[1]].abs().mean().set_axis(self.X.columns)
+        return sizes.sort_values(ascending=False, kind="stable") / (sizes.sum() or 1)
+
     def measure_columns(self) -> list[pd.DataFrame]:
         """Return the average prediction at usual values of each of the main columns."""
-        shares = self.model.feature_importances_.sort_values(ascending=False, kind="stable")
-        grids = {name: _choose_values(self.X[name]) for name in shares.index[shares > 0]}
+        grids = {name: _choose_values(self.X[name]) for name in self.shares.index[self.shares > 0]}
         shown = [name for name, grid in grids.items() if len(grid) > 1][:_COLUMNS]
         return [self._sweep(name, grids[name]) for name in shown]
 
@@ -88,10 +96,8 @@ class Effects:
             ours = self._ask(own, self.tasks[rows])[:, 0]
             level = ours.mean() - self._ask(self.X.iloc[again], others).mean()
             if self.lines:
-                squares = (
-                    self.model.predict_proba(own, tasks=self.tasks[rows]) @ self.lines[""] ** 2
-                )
-                variance = max(np.mean(squares - ours**2), 0)
+                chances = self.model.predict_proba(own, tasks=self.tasks[rows])
+                variance = max(np.mean(chances @ self.lines[""] ** 2 - ours**2), 0)
             else:
                 scored = held_out[held_out["task"] == task]
                 scored = scored if len(scored) >= _COMMON else held_out

@@ -72,7 +72,7 @@ class Promises:
 
 
 class HeldOutRisks:
-    """The probability of the rarer of two classes, beside whether it happened."""
+    """The probability of the event, beside whether it happened."""
 
     def __init__(self, result: Comparison) -> None:
         self.happened = (result.predictions["truth"] == result.event).to_numpy(bool)
@@ -139,14 +139,8 @@ class HeldOutClasses:
         for code in np.sort(worst) if in_order else worst:
             rivals = np.bincount(self.guess[(self.truth == code) & ~self.right])
             found, rival = 1 - missed[code] / sizes[code], self.classes[rivals.argmax()]
-            rows.append(
-                [
-                    self.classes[code],
-                    f"{sizes[code]:,}",
-                    f"{found:.0%}",
-                    f"{rival} ({rivals.max()})",
-                ]
-            )
+            cells = f"{sizes[code]:,}", f"{found:.0%}", f"{rival} ({rivals.max()})"
+            rows.append([self.classes[code], *cells])
         return rows
 
 

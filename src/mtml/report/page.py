@@ -6,6 +6,7 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,8 @@ def render_report(result: Comparison, source: str | None, examples: bool) -> str
         reread = getattr(getattr(model, "encoder_", None), "notes_", [])
         notes = [*notes, *(it for it in getattr(model, "notes_", []) if it not in reread)]
         if hasattr(model, "feature_importances_"):
-            found["shares"] = model.feature_importances_.sort_values(ascending=False, kind="stable")
             found["effects"] = Effects(result, subject, model)
+            found["shares"] = found["effects"].shares
         else:
             found |= _describe_metric(result, subject, model.metric_)
         if examples and hasattr(model, "explain") and predictions is not None:
@@ -83,14 +84,8 @@ def _describe_metric(result: Comparison, subject: Subject, metric: Any) -> dict[
         shares.index = pd.Index(metric[:-1].get_feature_names_out())[shares.index]
 
     def draw_rows(task: Any) -> str:
-        return _draw(
-            lambda axes: metric_figures.embedding(
-                learner, X, subject.y, task=task, tasks=subject.tasks, axes=axes
-            ),
-            7.5,
-            2.9,
-            n_axes=2,
-        )
+        plot = partial(metric_figures.embedding, learner, X, subject.y, tasks=subject.tasks)
+        return _draw(lambda axes: plot(task=task, axes=axes), 7.5, 2.9, n_axes=2)
 
     ranked = sorted(result.per_task, key=lambda task: -result.per_task[task][scores.GAIN].value)
     half = _SHOWN_TASKS // 2

@@ -80,10 +80,10 @@ def sampling(result: "Comparison") -> str:
     """Say how much of the table was used, or nothing if all of it was."""
     said = []
     if result.used_rows < result.total_rows:
-        said.append(
-            f"Only {result.used_rows:,} of {result.total_rows:,} rows were used. To turn sampling "
-            f"off, give `--max-rows {result.total_rows}`, or `max_rows=None` in Python."
-        )
+        said.append(f"Only {result.used_rows:,} of {result.total_rows:,} rows were used.")
+    if result.sampled:
+        flag = f"--max-rows {result.total_rows}"
+        said.append(f"To turn sampling off, give `{flag}`, or `max_rows=None` in Python.")
     if len(result.n_rows) < result.total_tasks:
         said.append(f"Only {len(result.n_rows):,} of {result.total_tasks:,} tasks were scored.")
     return " ".join(said)

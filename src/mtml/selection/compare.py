@@ -35,9 +35,9 @@ from mtml.neighbors.search import MultitaskNearestNeighbors
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.classifier import AutoClassifier
 from mtml.predictors.regressor import AutoRegressor
+from mtml.predictors.targets.classes import find_event, is_rare
 from mtml.report.comparison import Comparison
 from mtml.selection import scorers
-from mtml.selection.classes import find_event
 from mtml.selection.intervals import summarize
 from mtml.selection.planning import Parts, plan_study
 from mtml.selection.reading import Reading, read_labelled_rows
@@ -279,8 +279,8 @@ def _describe(rows: Reading, study: Study) -> dict[str, Any]:
         "classes": study.classes.tolist(),
         "ordered": study.ordered,
     }
-    event, rare = find_event(study.y) if study.has_classes else (None, False)
-    if event is not None:
+    if len(study.classes) == 2:
+        event, rare = find_event(study.classes, sizes := np.bincount(study.y)), is_rare(sizes)
         _, problem, y = study.scored
         counts = [int(np.sum(y[own] == event)) for own in spans(problem.bounds)]
         events = dict(zip(problem.names.tolist(), counts, strict=True))

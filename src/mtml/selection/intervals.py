@@ -18,13 +18,7 @@ _SURPRISE = 0.01  # the risk of finding skill where the main test found none
 _RIVALS = ("separate", "pooled", "Euclidean", "linear", "trees", "last value", "last season")
 
 
-def summarize(
-    judged: Judged,
-    problem: Problem,
-    scoring: str,
-    cv: int,
-    **fields: Any,
-) -> Comparison:
+def summarize(judged: Judged, problem: Problem, scoring: str, cv: int, **fields: Any) -> Comparison:
     """Estimate every method's figures, and multitask learning's gain over each other method.
 
     Decisions rest on the losses where there are any. Folds share training rows, so their errors
@@ -77,7 +71,8 @@ class _Estimator:
         self, problem: Problem, values: dict[str, Array], kind: str, inflation: float
     ) -> None:
         self.values, self.kind, self.tasks = values, kind, spans(problem.bounds)
-        classes = problem.classes * (kind in ("balanced_accuracy", "roc_auc"))
+        by_class = kind in ("balanced_accuracy", "roc_auc")
+        classes = problem.classes if by_class else np.zeros_like(problem.classes)
         self.weights = np.concatenate([class_balance(classes[rows]) for rows in self.tasks])
         self.units, self.shares = units_of(problem), task_shares(problem)
         self.n_units = [len(np.unique(self.units[rows])) for rows in self.tasks]
@@ -132,10 +127,8 @@ class _Estimator:
         spread = np.hypot(
             np.sqrt(self.inflation) * np.hypot.reduce(totals), size / (whole.stop - whole.start)
         )
-        t, skew = (
-            stats.t.isf(risk / 2, max(len(totals) - 1, 1)),
-            np.sum((totals / (spread or 1)) ** 3),
-        )
+        t = stats.t.isf(risk / 2, max(len(totals) - 1, 1))
+        skew = np.sum((totals / (spread or 1)) ** 3)
         return float(value), float(spread), float(t), float(skew)
 
 

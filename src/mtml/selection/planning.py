@@ -14,7 +14,7 @@ from mtml.core.options import COUNT
 from mtml.core.tasks import codes_in
 from mtml.core.text import quote
 from mtml.predictors.base import AutoPredictor
-from mtml.selection.classes import find_event
+from mtml.predictors.targets.classes import is_rare
 from mtml.selection.clock import Clock, cut_periods
 from mtml.selection.reading import Reading
 from mtml.selection.study import History, Split, Study, units_of
@@ -90,7 +90,7 @@ def _find_scorable(problem: Problem, y: Array, shares_labels: bool) -> Array:
         raise ValueError("There is nothing to learn from: in each task, all targets are the same.")
     if y.dtype.kind != "f" and len(np.unique(y)) == len(y):
         raise ValueError("There is nothing to learn from: no label occurs twice.")
-    if y.dtype.kind != "f" and find_event(y)[1]:  # many rows may lack a rare outcome by chance
+    if y.dtype.kind != "f" and is_rare(np.bincount(y)):  # many rows may lack it by chance
         return varied | shares_labels
     return varied | (shares_labels & (np.diff(problem.bounds) < _SETTLED))
 

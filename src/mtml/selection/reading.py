@@ -92,7 +92,7 @@ def read_labelled_rows(
     if len(names) < 2:
         raise ValueError("compare needs at least two tasks: pass tasks= or task_column=.")
     classes, labels = (np.zeros(0), rows.y) if numbers else encode(rows.y, "y", len(rows.y))
-    order, y = None if numbers else find_order(y, classes), labels
+    order, y = None if numbers else find_order(y, classes, labels, rows.features), labels
     if order is not None:
         classes, y = classes[order], np.argsort(order)[labels]
     if groups is not None:  # numbered by name, since the deal follows their order

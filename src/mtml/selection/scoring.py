@@ -42,12 +42,8 @@ class TaskScorer:
 
     def __call__(self, estimator: Any, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Return the mean over the tasks in X."""
-        column = (
-            getattr(estimator, "task_column", None)
-            if self.task_column is None
-            else self.task_column
-        )
-        if column is None:
+        column = self.task_column
+        if column is None and (column := getattr(estimator, "task_column", None)) is None:
             raise ValueError("The scorer needs task_column=, on itself or on the model.")
         y = as_vector(y, "y", count_rows(X))
         tasks = encode(split_task_column(X, column)[1], "tasks", len(y))[1]
@@ -108,7 +104,6 @@ def placements(shares: Matrix, labels: Array) -> Array:
         column = shares[:, [label]].toarray()[:, 0] if sparse.issparse(shares) else shares[:, label]
         own, rest = column[rows], np.sort(column[labels != label])
         if len(rest):
-            values[rows] = (np.searchsorted(rest, own) + np.searchsorted(rest, own, "right")) / (
-                2 * len(rest)
-            )
+            places = np.searchsorted(rest, own) + np.searchsorted(rest, own, "right")
+            values[rows] = places / (2 * len(rest))
     return values

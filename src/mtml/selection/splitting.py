@@ -105,13 +105,8 @@ def stack_labels(X: Table, Y: Table) -> Stacked:
         as_vector(split_task_column(Y, index)[1], "Y", n_rows) for index in range(len(names))
     ]
     labelled = [np.flatnonzero([not is_missing(value) for value in column]) for column in columns]
-    alike = len({column.dtype.kind for column in columns}) == 1
-    y = np.concatenate(
-        [
-            c[rows] if alike else c[rows].astype(object)
-            for c, rows in zip(columns, labelled, strict=True)
-        ]
-    )
+    dtype = None if len({column.dtype.kind for column in columns}) == 1 else object
+    y = np.concatenate([c[rows] for c, rows in zip(columns, labelled, strict=True)], dtype=dtype)
     groups = np.concatenate(labelled)
     tasks = np.repeat(as_vector(names, "names", len(names)), [len(rows) for rows in labelled])
     return Stacked(take_rows(X, groups), y, tasks, groups)

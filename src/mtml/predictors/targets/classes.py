@@ -18,6 +18,7 @@ from mtml.predictors.targets import Target, Verdicts
 # The weights of the calibration features: where they start, and how hard they are held.
 _START = np.array([3.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 _PENALTY = np.array([0.06, 0.1, 0.3, 1.0, 2.0, 0.3])
+_RARE, _NEGATIVE = 0.2, ("0", "0.0", "false", "n", "negative", "no")
 _SOFTNESS = 0.05
 _DOUBT = 1e-6  # the probability that is spread evenly over a task's classes
 _DOUBTFUL_CASES, _MOST_ORDERED = 5, 12
@@ -99,11 +100,8 @@ class Classes(Target):
 
     def calibrated(self, known: Sequence[HeldOut], new: Sequence[HeldOut]) -> Self:
         """Return the target with the odds that minimise the held-out log loss."""
-        if (
-            self.ranks is None
-            and len(known) == 1
-            and 2 < len(known[0].pool.columns) <= _MOST_ORDERED
-        ):
+        may_be_ordered = len(known) == 1 and 2 < len(known[0].pool.columns) <= _MOST_ORDERED
+        if may_be_ordered and self.ranks is None:
             return replace(self, ranks=_find_ranks(known[0])).calibrated(known, new)
         odds = _fit_odds([self._guesses(it)[0] for it in known])
         unseen = _fit_odds([self._guesses(it)[0] for it in new]) if new else odds
@@ -177,6 +175,19 @@ class Classes(Target):
         return np.log(np.clip(costs, 1e-300, None))
 
 
+def is_rare(counts: Array) -> bool:
+    """Say whether one of two classes, of these sizes, is a rare outcome."""
+    return len(counts) == 2 and bool(counts.min() < _RARE * counts.sum())
+
+
+def find_event(classes: Array, counts: Array) -> int:
+    """Return the class whose probability is the risk: a yes, unless no is rare; or the rarest."""
+    negative = [str(name).lower() in _NEGATIVE for name in classes]
+    if len(classes) == 2 and sum(negative) == 1 and not is_rare(counts):
+        return negative.index(False)
+    return int(np.flatnonzero(counts == counts.min())[-1])
+
+
 def _support(pool: Pool, shares: Array, means: Array) -> Array:
     # A mean fades where no class is near, as for a text on another topic; probabilities cannot.
     return (means if pool.views.angular else shares)[np.arange(len(means)), shares.argmax(axis=1)]
@@ -222,9 +233,8 @@ def _guesses(held_out: HeldOut, ranks: Array) -> tuple[Guesses, Array]:
     counts = (pool.totals_of(rows.codes[chosen])[1] - removed) * (not held_out.by_task)
     counts[counts < 1e-9 * (1 + removed)] = 0  # rounding
     prior, ranks = (np.broadcast_to(it, counts.shape) for it in (pool.offset, ranks))
-    return Guesses(
-        held_out.mean[chosen], counts, prior, ranks, truth[chosen], weights[chosen]
-    ), chosen
+    guesses = Guesses(held_out.mean[chosen], counts, prior, ranks, truth[chosen], weights[chosen])
+    return guesses, chosen
 
 
 def _fit_odds(guesses: list[Guesses]) -> Array:

@@ -165,19 +165,14 @@ class Numbers(Target):
         """
         means = np.concatenate([it.mean for it in known])
         variances = np.concatenate([it.variance for it in known])
-        y, tasks = (
-            np.concatenate([getattr(it.rows, name) for it in known]) for name in ("y", "codes")
-        )
+        y = np.concatenate([it.rows.y for it in known])
+        tasks = np.concatenate([it.rows.codes for it in known])
         factors = np.exp(_trend_features(means[:, 0]) @ self.slopes) * self.widths[tasks]
         z = means + (np.sqrt(variances) * factors)[:, None] * self._nodes[0]
         expected = self.scale.back(z, tasks).clip(min=0).mean(axis=1) + 1e-300
         sizes = (np.bincount(tasks, expected) / np.bincount(tasks).clip(min=1))[tasks]
-        y, expected, A, tilt = (
-            y / sizes,
-            expected / sizes,
-            _level_features(means[:, 0]),
-            np.zeros(2),
-        )
+        y, expected = y / sizes, expected / sizes
+        A, tilt = _level_features(means[:, 0]), np.zeros(2)
         penalty = np.eye(2) * np.mean(np.square(y - expected)) / _TILT_SPREAD**2 + 1e-9 * np.eye(2)
         for _ in range(5):  # a Poisson regression, whose score is the error in the totals
             fitted = expected * np.exp(A @ tilt)
