@@ -116,11 +116,11 @@ class Matern(Term):
 class RandomWalk(Term):
     """A level that drifts, both ways from time 0. Its metric maps a row to one number.
 
-    With the view of a `cycle`, each season of that cycle drifts by itself.
+    With the metric of a `cycle`, each season of that cycle drifts by itself.
     """
 
     metric: Metric
-    cycle: str | None = None
+    cycle: Metric | None = None
 
     def shape(self, pairs: Pairs) -> Array:
         """Return the time for which two rows have drifted together."""
@@ -130,10 +130,9 @@ class RandomWalk(Term):
             times = (np.abs(first) + np.abs(second) - np.abs(first - second)) / 2
             if self.cycle is None:
                 return times
-            first, second = pairs.of(self.cycle)
-            return times * np.exp(-_SEASON_RATE * np.square(first - second).sum(axis=-1))
+            return times * np.exp(-_SEASON_RATE * pairs.geometry(self.cycle).squares)
 
-        return pairs.fixed((RandomWalk, self.metric.view, self.cycle), together)
+        return pairs.fixed((RandomWalk, self.metric.view, self.cycle and self.cycle.view), together)
 
 
 @stored("Marked", "variance view")

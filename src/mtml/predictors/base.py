@@ -201,9 +201,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         COUNT.check("n_neighbors", n_neighbors)
         COUNT.check("n_columns", n_columns)
         options: Any = {"n_rows": n_neighbors, "n_columns": n_columns, "other_tasks": other_tasks}
-        return self._ask(partial(explain, columns=columns_of(self.encoder_), **options), X, tasks)[
-            1
-        ]
+        return self._ask(partial(explain, columns=columns_of(self.encoder_), **options), X, tasks)
 
     @on_snapshot
     def contributions(self, X: Table, *, tasks: Any = None, of_class: Any = None) -> pd.DataFrame:
@@ -222,7 +220,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         Returns
         -------
         pandas DataFrame
-            "baseline", which is the answer for a typical row, and then the columns of the fit; with
+            "baseline", the average answer for training rows, and then the columns of the fit; with
             no task column, also "task". Each line adds up to the prediction, or to the probability.
         """
         self._own_rows("contributions")
@@ -480,9 +478,8 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
             self._weigh_tasks(found.names, totals, totals.sum())
             self._weight_scale = float(totals.sum() / size)
             if n_seen < size:
-                self.encoder_.notes_.insert(
-                    0, f"Looked at a sample of {n_seen:,} of {size:,} rows."
-                )
+                note = f"Looked at a sample of {n_seen:,} of {size:,} rows."
+                self.encoder_.notes_.insert(0, note)
             tick()
             rows = found.shards.map(self._without_rows(size)._read_shard)
             model, self._parts = sharded.solve(self._model, rows, found.bounds, size)
@@ -506,10 +503,8 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
             found, codes = encode(y, "y", len(y))
             y = codes_in(empty.classes, found)[codes]
         tasks, positions = (vectors[name][given.positions] for name in ("task", "position"))
-        ids, extras = (
-            vectors.get("ids", vectors["position"])[given.positions],
-            self._extras(given, tasks),
-        )
+        ids = vectors.get("ids", vectors["position"])[given.positions]
+        extras = self._extras(given, tasks)
         return replace(empty, X=X, codes=tasks, positions=positions, ids=ids, y=y, extras=extras)
 
     def _extras(self, given: TableRows, codes: Array) -> dict[str, Array]:
@@ -524,10 +519,10 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
     def _predict(self, answer: Callable[..., Array], blank: Any, X: Table, tasks: Any) -> Array:
         """Return `answer(model, batch)` for each row, or `blank` if its task gets no answer."""
         each = partial(Model.predict, answer=answer, blank=blank, n_jobs=self.n_jobs)
-        return self._ask(each, X, tasks)[1]
+        return self._ask(each, X, tasks)
 
-    def _ask(self, question: Callable[..., Any], X: Table, tasks: Any) -> tuple[Array, Any]:
-        """Return a mask of the rows that get an answer, and `question(model, queries)`."""
+    def _ask(self, question: Callable[..., Any], X: Table, tasks: Any) -> Any:
+        """Return `question(model, queries)`, and warn of any rows that get no answer."""
         queries = self._encode(X, tasks)
         answered, found = self._on_model(partial(_with_mask, question), queries)
         if not answered.all():
@@ -536,7 +531,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
             self._warn_of_no_rows(unanswered)
         if self._checks:
             self._check_ranges(queries.X, queries.tasks)
-        return answered, found
+        return found
 
     def _on_model(self, question: Callable[..., Any], queries: Queries) -> Any:
         if self._parts is None:

@@ -44,13 +44,6 @@ class Effort(NamedTuple):
     alone: bool = False  # no task's labels weigh another's columns
 
 
-class Fitted(NamedTuple):
-    """A calibrated model with the metric to show, and each pool's held-out cases."""
-
-    learned: Learned
-    held_out: list[HeldOut]
-
-
 def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, Array]:
     """Give rows the extras of a model. They come with "gaps", "weight" and any "group".
 
@@ -86,9 +79,8 @@ def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, A
     extras["doubted"] = np.zeros(len(rows), bool)
     if grouped:  # a unit goes by the key of one of its groups, by which later rows can join it
         named = rows.positions if keys is None else keys
-        extras["group"] = named[by_content[np.unique(units[by_content], return_index=True)[1]]][
-            units
-        ]
+        firsts = by_content[np.unique(units[by_content], return_index=True)[1]]
+        extras["group"] = named[firsts][units]
     draws = np.argsort(scramble(np.arange(len(cases))))
     originals = cases[np.sort(draws[np.unique(across[cases][draws], return_index=True)[1]])]
     return replace(rows, extras=extras | unplaced(len(rows))), originals
@@ -103,8 +95,11 @@ def fit_model(
     learner: Learner | None,
     tick: Callable[[], None],
     effort: Effort,
-) -> Fitted:
-    """Fit a model to what `arrange` gave. `layout` has each feature's column and kind."""
+) -> tuple[Learned, list[HeldOut]]:
+    """Return a calibrated model of what `arrange` gave, and each pool's held-out cases.
+
+    `layout` has each feature's column and kind.
+    """
     sample, n_tasks = rows.take(thinned(originals, _SCALING_ROWS)), len(rows.tasks)
     views = Views.learn(Queries.of(sample), *layout)
     counts, borrows = np.full(n_tasks, _LISTED), np.full(n_tasks, shares and n_tasks > 1)
@@ -124,7 +119,7 @@ def fit_model(
         model, scores = _weigh_members(model, scores or hold_out(model))
     tick()
     model = calibrate(model, scores)
-    return Fitted(learned._replace(model=model), [known for known, *_ in scores])
+    return learned._replace(model=model), [known for known, *_ in scores]
 
 
 def hold_out(model: Model, by_task: bool = True) -> list[list[HeldOut]]:

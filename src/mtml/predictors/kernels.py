@@ -59,7 +59,9 @@ def make_kernel(
         if name.startswith("cycle"):
             drift = variance(f"drift {name}", typical.time, side, 1.5)
             season = Matern(size, view, Parameter(f"turn {name}", 0.5), 0.5)
-            return [season, RandomWalk(drift, model.views.trend_of(name), name)]
+            if side != sides[0]:  # one task's few rows could not show its own season drift
+                return [season]
+            return [season, RandomWalk(drift, model.views.trend_of(name), view)]
         return [
             Linear(size, view),
             RandomWalk(variance(f"drift {name}", typical.time, side, 1.5), view),

@@ -131,9 +131,8 @@ class Model(Generic[Kind]):
                 block, n_draws = route // 2, DRAWS if route % 2 else 1
                 rows = members[rows[np.argsort(queries.tasks[members[rows]], kind="stable")]]
                 width = max(min(len(pool.layout.blocks[block]), 256), queries.X.shape[1] // 8)
-                for part in blocks(
-                    len(rows), 1, most or max(_QUERY_ENTRIES // width // n_draws, 1)
-                ):
+                size = most or max(_QUERY_ENTRIES // width // n_draws, 1)
+                for part in blocks(len(rows), 1, size):
                     yield Batch(pool, block, rows[part], queries.take(rows[part]), n_draws)
 
     def predict(
@@ -174,18 +173,15 @@ class Model(Generic[Kind]):
         """
         old, fresh = self.rows, rows.positions >= self.rows.n_given
         rows = join_copies(rows, fresh)
-        touched = np.unique(np.append(old.codes[removed], rows.codes[fresh]))
+        touched = np.union1d(old.codes[removed], rows.codes[fresh])
         model = replace(
             self,
             index=self.index.with_rows(rows, touched),
             views=self.views.without_values(old.X[removed], rows.X),
             target=self.target.revised(old, rows, touched),
         )
-        changed = {
-            *self.homes[old.codes[removed]].tolist(),
-            *model.homes[rows.codes[fresh]].tolist(),
-        }
-        model = model.laid_out(changed, self)
+        changed = np.union1d(self.homes[old.codes[removed]], model.homes[rows.codes[fresh]])
+        model = model.laid_out(changed.tolist(), self)
         if model.views is self.views and rows.classes is old.classes:
             for home, pool in self._pools.copy().items():
                 if home not in changed and not (COMMON in changed and self.index.borrows[home]):

@@ -38,6 +38,7 @@ from mtml.predictors.kernels import Typical, evidence_blocks, find_useful, make_
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Member
 from mtml.predictors.scaling import choose_scale, ranked
+from mtml.predictors.targets.numbers import Numbers
 from mtml.predictors.views import Views
 
 _FIRST_STEPS, _FURTHER_STEPS, _BOOSTING_STEPS = 14, 10, 60
@@ -50,6 +51,7 @@ _LEARNER_ROWS = 20_000
 _WHITENED, _STRETCH, _STRETCH_POWER = 0.15, 0.4, 0.35  # more fits the training rows too well
 _LONGEST_STRETCH = 2.5
 _WIDEST_WHITENED = 4096  # the factorisation's cost is cubic
+_NO_LINE = Typical(linear=(0, 0))
 _ON_A_SPHERE = Typical(local=(1.6, 0.4), linear=(0, 0), level=(0, 0), rate=1.1, noise=0.15)
 
 
@@ -89,7 +91,7 @@ class Lesson(NamedTuple):
 
 def prepare_target(model: Model, known: Array, alone: bool = False) -> tuple[Model, Kernel | None]:
     """Settle how the targets are observed. For a number, also return the pilot that judged it."""
-    if model.rows.classes is not None:
+    if not isinstance(model.target, Numbers):
         return model, None
     if model.views.angular:
         pilot = make_kernel(model, (Metric("detailed"),) * 2, inf, typical=_ON_A_SPHERE)
@@ -144,9 +146,7 @@ def learn_members(
         shown = add_forms([shown, form], np.full((n_tasks + 1, 2), 0.5))
         if (views.kinds != DAYS).any():
             metrics = Projected("plain", form), Projected("plain", form, own=True)
-            kernel = make_kernel(
-                model, metrics, 0.5, views.clocks_in(first), Typical(linear=(0, 0))
-            )
+            kernel = make_kernel(model, metrics, 0.5, views.clocks_in(first), _NO_LINE)
             shares.append((kernel.starting_from(rough, _NEARER), 1.0))
     return Learned(_with_kernels(model, shares, relevance), shown, np.sqrt(damped))
 
@@ -169,9 +169,8 @@ def _weighted(
     views, spread = lesson.model.views, spread * lesson.weighs
     entries, typical = _entries(views)
     if start is not None:
-        typical[entries] = np.minimum(
-            start, np.where(typical[entries] == _DAY_WEIGHT, _DAY_WEIGHT, inf)
-        )
+        is_day = typical[entries] == _DAY_WEIGHT
+        typical[entries] = np.where(is_day, start.clip(max=_DAY_WEIGHT), start)
     kinds, factors = views.plain_kinds, []
     if view == "detailed":
         sizes, waves = views.waves

@@ -183,11 +183,8 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
 
     def _keep(self, model: Model) -> None:
         super()._keep(model)
-        if self._parts is None:
-            count = int(model.rows.extras["doubted"].sum())
-        else:
-            count = len(self.doubted_rows_)
-        if count:
+        is_here = self._parts is None
+        if count := model.rows.extras["doubted"].sum() if is_here else len(self.doubted_rows_):
             self.notes_.append(
                 f"Doubted {count:,} target(s), which lie far from what all else suggests, and did "
                 "not learn from them. robust=False undoes that."
@@ -207,9 +204,7 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
         if target.is_blind:  # the fit saw no error, and these rows may show some
             self._keep(calibrate(model, hold_out(model)))
             return
-        touched = np.unique(
-            np.append(old.codes[removed], rows.codes[rows.positions >= old.n_given])
-        )
+        touched = np.union1d(old.codes[removed], rows.codes[rows.positions >= old.n_given])
         for task in touched[(touched >= rows.n_fitted) & (model.homes[touched] == touched)]:
             pool = model.pool(task)
             target = target.with_width(task, pool.hold_out(pool.units)[0])

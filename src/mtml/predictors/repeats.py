@@ -81,9 +81,8 @@ def find_copies(X: Array, sources: Array, tasks: Array, y: Array, subjects: Arra
                 np.fill_diagonal(linked, True)
                 first = part[linked.argmax(axis=1)]
                 cells = np.add.reduceat(np.square(Z[first] - Z[part]), starts, axis=1)
-                found[part] = np.where(
-                    cells.max(axis=1) * len(starts) < _WIDEST_CELL**2, first, part
-                )
+                agree = cells.max(axis=1) * len(starts) < _WIDEST_CELL**2
+                found[part] = np.where(agree, first, part)
         copies = Copies(*map(join_units, copies, (_chains(found) for found in leaders)))
     return Copies(ranks_of(copies.within), join_units(*copies))
 
@@ -98,13 +97,10 @@ def join_copies(rows: Rows, fresh: Array) -> Rows:
         return rows
     table = pd.DataFrame({"task": rows.codes[near], "cells": fingerprints(rows.X[near])}, near)
     earlier, records = ~fresh[near], rows.extras["record"].copy()
-    if (
-        table[earlier][~pd.Series(records[near][earlier]).duplicated().to_numpy()]
-        .duplicated()
-        .any()
-    ):
+    table = table.assign(y=rows.y[near], record=records[near])
+    if table[earlier].drop_duplicates("record").duplicated(["task", "cells"]).any():
         return rows
-    alike = table.assign(y=rows.y[near], record=records[near]).groupby(["task", "cells", "y"])
+    alike = table.groupby(["task", "cells", "y"])
     records[fresh] = alike["record"].transform("first").to_numpy()[~earlier]
     return replace(rows, extras={**rows.extras, "record": records})
 
@@ -147,17 +143,10 @@ def _count_pairs(rows: _Rows, sources: Array) -> Array:
     counts = []
     for pairs in (upper & same, upper & ~same):
         near, n_alike = under(distances, pairs), np.count_nonzero(pairs & alike)
-        counts.append(
-            [
-                under(distances, pairs & alike),
-                (near - under(distances, pairs & alike))
-                * pairs.sum()
-                / (pairs.sum() - n_alike + 1),
-                under(distances, pairs, _CLEAR * _RADII) - near,
-                under(by_chance, pairs & alike),
-                np.full(len(_RADII), n_alike),
-            ]
-        )
+        copies, chance = under(distances, pairs & alike), under(by_chance, pairs & alike)
+        clashes = (near - copies) * pairs.sum() / (pairs.sum() - n_alike + 1)
+        surrounding = under(distances, pairs, _CLEAR * _RADII) - near
+        counts.append([copies, clashes, surrounding, chance, np.full(len(_RADII), n_alike)])
     return np.array(counts)
 
 

@@ -155,9 +155,8 @@ def _try_scales(model: Model, parts: list[Array], pilot: Kernel, scales: list[Sc
     z = np.column_stack([scale.forward(rows.y, rows.codes) for scale in scales])
     medians = _task_medians(z, rows.codes)
     reach = 4 * np.quantile(np.abs(z - medians), 0.9, axis=0)
-    pulled = medians + (z - medians).clip(
-        *np.where(reach > 0, [-reach, reach], [[-np.inf], [np.inf]])
-    )
+    reach[reach == 0] = np.inf
+    pulled = medians + (z - medians).clip(-reach, reach)
     centres = pulled.mean(axis=0) if model.shares else medians
     Y = np.hstack([pulled - centres, z - centres])
     ends = np.cumsum([len(part) for part in parts])

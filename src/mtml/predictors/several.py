@@ -93,9 +93,8 @@ class SeveralTargets(AutoPredictor):
         self, X: Table, y: Any, tasks: Any, ids: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
         if has_several(self) or _is_wide(y):  # nothing of an earlier fit may stay
-            for name in [
-                n for n in vars(self) if n.endswith("_") or n in ("_model", *_OWN_STATE.values())
-            ]:
+            fitted = "_model", *_OWN_STATE.values()
+            for name in [it for it in vars(self) if it.endswith("_") or it in fitted]:
                 delattr(self, name)
         if not _is_wide(y):
             return super()._fit_table(X, y, tasks, ids, sample_weight, groups)
@@ -154,10 +153,8 @@ class SeveralTargets(AutoPredictor):
     def _learn_links(self, table: pd.DataFrame, tasks: Any) -> None:
         """Find how the separate models' errors go together, each pair from the rows with both."""
         values, expected = self._expect(table, tasks)
-        known, errors = (
-            np.isfinite(values - expected).astype(float),
-            np.nan_to_num(values - expected),
-        )
+        known = np.isfinite(values - expected).astype(float)
+        errors = np.nan_to_num(values - expected)
         scales = np.sqrt(np.square(errors).sum(axis=0) / known.sum(axis=0))
         scales[scales == 0] = 1
         errors /= scales
@@ -165,9 +162,8 @@ class SeveralTargets(AutoPredictor):
         correlations = errors.T @ errors / np.sqrt(squares * squares.T)
         np.fill_diagonal(correlations, 1)
         sizes, axes = np.linalg.eigh(correlations)  # pairs from different rows may disagree
-        self._covariance = (
-            (axes * sizes.clip(_LEAST_EIGENVALUE)) @ axes.T * np.outer(scales, scales)
-        )
+        correlations = (axes * sizes.clip(_LEAST_EIGENVALUE)) @ axes.T
+        self._covariance = correlations * np.outer(scales, scales)
         self._informs = known.T @ known >= _LEAST_TOGETHER
         np.fill_diagonal(self._informs, False)
 
@@ -205,12 +201,8 @@ class SeveralTargets(AutoPredictor):
         self._parts, self.tasks_, self.encoder_ = None, first.tasks_, copy(first.encoder_)
         notes = {name: model.notes_ for name, model in self.separate_estimators_.items()}
         self.notes_ = [note for note in first.notes_ if all(note in it for it in notes.values())]
-        self.notes_ += [
-            f"For {name!r}: {note}"
-            for name in notes
-            for note in notes[name]
-            if note not in self.notes_
-        ]
+        for name, own in notes.items():
+            self.notes_ += [f"For {name!r}: {note}" for note in own if note not in self.notes_]
         return None
 
     def _models(self) -> list[Any]:
@@ -372,28 +364,19 @@ class SeveralTargets(AutoPredictor):
     def add_task(self, X: Table = None, y: Any = None, *, task: Hashable, **beside: Any) -> None:
         if X is None and y is not None:
             raise ValueError("add_task got y without X.")
+        for _, *pair in self._updated():
+            for model in pair:
+                model.add_task(task=task)
         if y is None:
-            for _, *pair in self._updated():
-                for model in pair:
-                    model.add_task(task=task)
             return
         lacks_task = self.task_column is not None and np.shape(X)[1] < self.n_features_in_
         if lacks_task and column_names(X) is None:
             X = self._named(X).assign(task=task).rename(columns={"task": self._task_name()})
             X = X[self._names()]
         table = self._labelled(X, y)
-        if beside.get("ids") is None:
-            beside["ids"] = self._n_given + np.arange(len(table))
-        has_column = str(self._task_name()) in table and self.task_column is not None
-        filled = self._filled(table, None if has_column else [task] * len(table))
-        for name, *pair in self._updated():
-            cells = table[name]
-            for model, rows in zip(pair, (table, filled[name][0]), strict=True):
-                start = model.n_rows_seen_
-                empty = np.isnan(_read_numbers(pair[0].encoder_, cells.to_frame(), name)).all()
-                model.add_task(rows, None if empty else cells, task=task, **beside)
-                cells = _only(cells, model.rows_.positions - start)
-        self._n_given += len(table)
+        named = self._models()[0]._table_of(table, task)  # which refuses another task's rows
+        tasks = None if str(self._task_name()) in named else [task] * len(table)
+        self.add_rows(table, table[list(self.estimators_)], tasks=tasks, replace=False, **beside)
 
     @_instead_of(AutoPredictor.remove_rows)
     @atomic_update

@@ -231,22 +231,15 @@ class Views:
         if gaps.any():
             Z[gaps[:, self.sources] & (self.kinds != LEVEL)] = 0
         if len(self.flagged):
-            Z = np.hstack(
-                [
-                    Z,
-                    _LEVEL_SIZE
-                    * ((gaps if flags is None else flags)[:, self.flagged] - self.rates),
-                ]
-            )
+            marks = (gaps if flags is None else flags)[:, self.flagged]
+            Z = np.hstack([Z, _LEVEL_SIZE * (marks - self.rates)])
         Z *= self.norm
         return Z
 
     def _details(self, X: Array, gaps: Array) -> list[Array]:
         ranks = np.empty((len(self.detailed), len(X)))
-        for row, cells, *curve in zip(
-            ranks, X.T[self.detailed], self.knots, self.ranks, strict=True
-        ):
-            row[:] = np.interp(cells, *curve)
+        for i, feature in enumerate(self.detailed):
+            ranks[i] = np.interp(X[:, feature], self.knots[i], self.ranks[i])
         first = np.cos(np.pi * ranks.T)
         second = 2 * first**2 - 1
         waves = (0.5 - ranks.T) * 6**0.5, second, first * (2 * second - 1), 2 * second**2 - 1
@@ -279,11 +272,8 @@ def _rank_curve(ordered: Array) -> Array:
 def _are_embeddings(X: Array, sources: Array, kinds: Array) -> bool:
     """Say whether rows are one long vector each, all of about one length."""
     in_a_cell = (kinds == COMPONENT).all() and not sources.any()
-    if (
-        X.shape[1] < _NARROWEST_EMBEDDING
-        or len(X) < 2
-        or not (in_a_cell or (kinds == NUMBER).all())
-    ):
+    is_vector = in_a_cell or (kinds == NUMBER).all()
+    if not is_vector or X.shape[1] < _NARROWEST_EMBEDDING or len(X) < 2:
         return False
     lengths = np.sqrt(squared_norms(X.clip(-1e100, 1e100)))
     if lengths.std() > (_LENGTHS_IN_A_CELL if in_a_cell else _LENGTHS_APART) * lengths.mean():
@@ -291,6 +281,5 @@ def _are_embeddings(X: Array, sources: Array, kinds: Array) -> bool:
     # Rows of zeros and ones may have one length too, as may rows that one large column rules.
     variances, peak = X.var(axis=0), np.square(X).mean(axis=0).max()
     varied = len(np.unique(X[:20])) > _NARROWEST_EMBEDDING
-    return (
-        varied and peak < 0.5 * lengths.mean() ** 2 and variances.sum() > 0.01 * lengths.mean() ** 2
-    )
+    square = lengths.mean() ** 2
+    return varied and peak < 0.5 * square and variances.sum() > 0.01 * square
