@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from mtml.columns.checks.findings import report
 from mtml.columns.checks.ranges import Ranges
@@ -198,7 +197,8 @@ class RowSearch(TaskEstimator):
                 forget_name(self, name, options=("class_weight",))
         self._adopt(rows, removed)
 
-    def _forget_levels(self, rows: Rows) -> None:
+    def _forget_levels(self, rows: Rows) -> dict[str, str]:
+        """Erase the words that these rows lack, and return the features' new names."""
         if (X := encoded_rows(self, rows.X) if self.encoder_.levels_ else rows.X) is None:
             raise ValueError(
                 "A step of the Pipeline mixes the levels of categories, so the words that only "
@@ -207,9 +207,7 @@ class RowSearch(TaskEstimator):
         self.encoder_, names = without_unused_levels(self.encoder_, X, rows.extras.get("text"))
         if names:
             self.metric_ = with_columns_renamed(self.metric_, names)
-            self.__dict__.update(vars(with_columns_renamed(self, names)))
-            stated = {"columns": self.encoder_.columns, "encoder": clone(self.encoder_)}
-            self.__dict__.update({k: v for k, v in stated.items() if k in self.get_params(False)})
+        return names
 
     def _use(self, learner: Any) -> None:
         """Put a changed copy in the learner's place."""

@@ -26,6 +26,7 @@ from mtml.core.estimator import (
     first_steps,
     last_step,
     option,
+    with_columns_renamed,
 )
 from mtml.core.inputs import check_order, column_names, count_rows, read_features
 from mtml.core.options import COUNT, Seed, make_generator, set_everywhere
@@ -169,6 +170,12 @@ class NeighborSearch(RowSearch):
         old = self._index.rows
         touched = np.append(old.codes[removed], rows.codes[rows.positions >= old.n_given])
         self._keep(self._index.with_rows(rows, touched))
+
+    def _forget_levels(self, rows: Rows) -> dict[str, str]:
+        if names := super()._forget_levels(rows):
+            self.__dict__.update(vars(with_columns_renamed(self, names)))
+            self.encoder = clone(self.encoder_)
+        return names
 
     def _drop_task(self, code: int) -> None:
         if "metrics" not in self._index.rows.extras:

@@ -18,7 +18,6 @@ from mtml.columns.encoder import (
     columns_of,
     feature_layout,
     inputs,
-    without_unused_levels,
 )
 from mtml.columns.rows import TableRows, hashed
 from mtml.compute.arrays import Array, Table
@@ -27,7 +26,6 @@ from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.compute.rows import join_units
 from mtml.compute.threads import thread_budget
 from mtml.constraints.checks import read_task_weights
-from mtml.core.estimator import with_columns_renamed
 from mtml.core.options import COUNT, LEVEL, Seed, TaskWeight
 from mtml.core.sharding import Shard, by_task, empty_like, rows_as_given
 from mtml.core.snapshots import atomic_update, on_snapshot, snapshot
@@ -577,11 +575,10 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         with thread_budget(self.n_jobs):
             self._keep(self._model.with_rows(rows, removed, self.borrow_neighbors != "auto"))
 
-    def _forget_levels(self, rows: Rows) -> None:
-        self.encoder_, names = without_unused_levels(self.encoder_, rows.X, rows.extras.get("text"))
-        if names:
+    def _forget_levels(self, rows: Rows) -> dict[str, str]:
+        if names := super()._forget_levels(rows):
             self.columns = self.encoder_.columns
-            self.metric_ = with_columns_renamed(self.metric_, names)
+        return names
 
     def _drop_task(self, code: int) -> None:
         self.metric_ = metric.without_task(self.metric_, self.tasks_.tolist()[code])
