@@ -17,8 +17,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mtml
 from mtml import TableEncoder
-from mtml.columns.column import DAYS
-from mtml.columns.encoder import COMPONENT, CYCLE, LEVEL, NUMBER, feature_layout, inputs, read
+from mtml.columns.column import COMPONENT, CYCLE, DAYS, LEVEL, NUMBER
+from mtml.columns.encoder import feature_layout, inputs
 
 TABLE = pd.DataFrame(
     {
@@ -58,7 +58,7 @@ def test_every_kind_of_frame_gives_the_same_features(kind):
     before = TABLE.copy()
     X = KINDS[kind](TABLE)
     encoder = TableEncoder().fit(X)
-    features, gaps = read(encoder, X)
+    features, gaps = encoder.transform(X), encoder.find_gaps(X)
     assert_allclose(features, FEATURES, atol=1e-12)
     assert_array_equal(gaps, TABLE.iloc[:, 1:].isna())
     assert_array_equal(encoder.transform(TABLE.iloc[:, :0:-1].assign(extra=1j)), features)

@@ -1,6 +1,6 @@
 """Turn a table's columns into numbers."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -10,31 +10,35 @@ from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 
-from mtml.columns.codes import LEAST_CODE, without_codes
-from mtml.columns.column import COMPONENT, CYCLE, LEVEL, NUMBER, Column
-from mtml.columns.dates import DAY, EPOCH
+from mtml.columns.codes import LEAST_CODE, check_codes, without_codes
+from mtml.columns.column import Column
+from mtml.columns.dates import DAY, EPOCH, ORDERS, is_zone
 from mtml.columns.embeddings import embed
 from mtml.columns.notes import describe_gaps, describe_reading
 from mtml.columns.numbers import PARTS
-from mtml.columns.options import check_options
 from mtml.columns.reader import CellReader
 from mtml.columns.roles import BLOCK, is_nested, learn_columns
-from mtml.columns.table import (
-    as_pandas,
-    cells_of,
-    floats_of,
-    is_numeric_array,
-    plain_numbers,
-    with_names,
-)
+from mtml.columns.table import as_pandas, cells_of, is_numeric_array, plain_numbers, with_names
 from mtml.columns.terms import BUCKETS, count_terms, sketch
 from mtml.columns.values import CellError, check_size, row_name, words
 from mtml.compute.arrays import Array, Table, as_slice, blocks
 from mtml.core.inputs import column_names
+from mtml.core.options import AUTO, FLAG, NONE, Rule, one_of
 from mtml.core.state import Stored, require_fitted, with_options
 from mtml.core.text import quote
 
-__all__ = ["COMPONENT", "CYCLE", "LEVEL", "NUMBER", "TableEncoder"]
+_RULES = {
+    "missing": one_of("fill", "error", "drop"),
+    "invalid": one_of("error", "missing"),
+    "detect_codes": FLAG,
+    "decimal": one_of(".", ",") | NONE,
+    "date_order": one_of(*ORDERS) | NONE,
+    "time_zone": Rule("a name such as 'Asia/Tokyo'", is_zone) | NONE,
+    "merge_spellings": AUTO | FLAG,
+    "recoded": one_of("error", "missing"),
+    "drop_totals": FLAG,
+    "text_encoder": Rule("a name, as a str", lambda it: isinstance(it, str) and it != "") | NONE,
+}
 
 
 @with_options
@@ -153,7 +157,7 @@ class TableEncoder(TransformerMixin, Stored):
         -------
         ndarray of shape (n_rows, n_features)
         """
-        features, gaps = read(self, X)
+        features, gaps, _ = read_with_text(self, X)
         refuse_gaps(self, gaps, X.index if isinstance(X, pd.DataFrame) else None)
         return features
 
@@ -169,7 +173,7 @@ class TableEncoder(TransformerMixin, Stored):
         ndarray of bool of shape (n_rows, n_columns)
             With a column for each one that gives features, in the order of `roles_`.
         """
-        return read(copy(self).set_params(invalid="missing", recoded="missing"), X)[1]
+        return read_with_text(copy(self).set_params(invalid="missing", recoded="missing"), X)[1]
 
     def clean(self, X: Table) -> pd.DataFrame:
         """Return the columns that give features, with each cell as it is understood.
@@ -217,10 +221,8 @@ class TableEncoder(TransformerMixin, Stored):
         require_fitted(self)
         columns = self._columns
         if input_features is not None and not self._named:
-            if len(input_features) != self.n_features_in_:
-                raise ValueError(
-                    f"input_features should have length equal to {self.n_features_in_}."
-                )
+            if len(input_features) != (size := self.n_features_in_):
+                raise ValueError(f"input_features should have length equal to {size}.")
             columns = [c._replace(name=n) for c, n in zip(columns, input_features, strict=False)]
         return np.array([name for column in columns for name in column.features], object)
 
@@ -230,23 +232,27 @@ class TableEncoder(TransformerMixin, Stored):
         return tags
 
     def _restored(self) -> None:
-        self._inputs: list[Column] = [c for c in self._columns if c.is_used]
+        used = [column for column in self._columns if column.is_used]
+        self._inputs: list[Column] = used
         self.roles_ = {column.name: column.role for column in self._columns}
-        self.levels_ = {
-            c.name: list(c.levels) for c in self._inputs if c.role in ("category", "ordered")
-        }
-        widths = [1 if c.role == "number" else len(c.kinds) for c in self._inputs]
-        self._bounds = np.cumsum([0, *widths])
-        # What every call of `read` would otherwise work out again.
-        self._names = [c.name for c in self._inputs]
+        self.levels_ = {c.name: list(c.levels) for c in used if c.role in ("category", "ordered")}
+        # What every reading would otherwise work out again.
+        self._bounds = np.cumsum([0, *(1 if c.role == "number" else len(c.kinds) for c in used)])
+        self._names, self._by_name = [c.name for c in used], {c.name: c for c in used}
         self._places = np.flatnonzero([c.is_used for c in self._columns])
-        self._plain = np.array(
-            [c.role == "number" and c.notation.unit not in PARTS for c in self._inputs]
-        )
-        self._fills = np.array([c.fill for c in self._inputs])
-        self._clear = np.array([c.codes.clear for c in self._inputs]).T
-        self._indexes = [{level: i for i, level in enumerate(c.levels)} for c in self._inputs]
-        self._by_name = {column.name: column for column in self._inputs}
+        self._plain = np.array([c.role == "number" and c.notation.unit not in PARTS for c in used])
+        self._fills = np.array([c.fill for c in used])
+        self._clear = np.array([c.codes.clear for c in used]).T
+        self._indexes = [{level: i for i, level in enumerate(c.levels)} for c in used]
+
+
+def check_options(encoder: TableEncoder, names: Iterable[Hashable]) -> None:
+    """Refuse a bad option. `names` are the columns that the options may speak of."""
+    for name, rule in _RULES.items():
+        rule.check(name, getattr(encoder, name))
+    if not isinstance(roles := encoder.columns, Mapping | None):
+        raise TypeError(f"columns must map names to roles, as a dict does; got {roles!r}.")
+    check_codes(encoder.missing_codes, {*names, *(roles or ())})
 
 
 def learn(
@@ -276,20 +282,13 @@ def learn(
     encoder._restored()
 
 
-def read(encoder: TableEncoder, X: Table) -> tuple[Array, Array]:
-    """Return the features with their fills, and a column of gaps for each of `inputs`.
-
-    Gaps are never refused here, whatever `missing` says.
-    """
-    return read_with_text(encoder, X)[:2]
-
-
 def read_with_text(
     encoder: TableEncoder, X: Table, counted: Mapping[Hashable, sparse.csr_array] | None = None
 ) -> tuple[Array, Array, sparse.csr_array | None]:
-    """Return what `read` does, and the TF-IDF of all columns that have terms, side by side.
+    """Return the features with their fills, a column of gaps for each of `inputs`, and the text.
 
-    Its rows have a length of at most 1. `counted` is that of the reader that learned from X.
+    No gap is refused here. The text is the TF-IDF of all columns that have terms, in rows of a
+    length of at most 1. `counted` is that of the reader that learned from X.
     """
     require_fitted(encoder)
     table, positions, plain = _located(encoder, X)
@@ -301,7 +300,7 @@ def read_with_text(
         sources, marks, targets = map(as_slice, (positions[chosen], chosen, bounds[chosen]))
         # A block at a time, so that no second copy is made.
         for rows in blocks(n_rows, len(chosen), BLOCK):
-            values = floats_of(table, rows, sources)
+            values = _floats_of(table, rows, sources)
             if check_size(values, names, index, rows.start) > LEAST_CODE - 1:
                 values = _without_found_codes(encoder, values, chosen, marks)
             gaps[rows, marks] = empty = np.isnan(values)
@@ -327,6 +326,17 @@ def read_with_text(
                 gaps[:, i] = column.write(values, out)
     text = sparse.hstack(parts, format="csr") * len(parts) ** -0.5 if parts else None
     return features, gaps, text
+
+
+def _floats_of(table: Table, rows: slice, columns: slice | Array) -> Array:
+    """Return plain numbers from a frame or an array. They may share its memory."""
+    if isinstance(table, np.ndarray):
+        return table[rows, columns].astype(float, copy=False)
+    if rows.stop - rows.start < len(table):
+        table = table.iloc[rows]
+    if len(table) == 1 or not isinstance(columns, slice):  # a copy is quicker to make than a view
+        return np.asarray(table.take(np.arange(table.shape[1])[columns], axis=1).to_numpy(float))
+    return np.asarray(table.iloc[:, columns].to_numpy(float))
 
 
 def _texts(cells: pd.Series) -> Array:
@@ -365,12 +375,8 @@ def refuse_gaps(encoder: TableEncoder, gaps: Array, index: pd.Index | None) -> N
 
 def _located(encoder: TableEncoder, X: Table) -> tuple[Table, Array, Array]:
     """Return an array or a frame, where each input is in it, and which are plain numbers."""
-    if (
-        is_numeric_array(X)
-        and encoder._places[-1] < X.shape[1] == encoder.n_features_in_
-        and encoder.missing_codes is None
-        and encoder._plain.all()
-    ):
+    fits = is_numeric_array(X) and encoder._places[-1] < X.shape[1] == encoder.n_features_in_
+    if fits and encoder.missing_codes is None and encoder._plain.all():
         return X, encoder._places, encoder._plain
     frame = _matched(encoder, X)
     places = {name: place for place, name in enumerate(frame.columns.tolist())}
@@ -457,9 +463,7 @@ def without_unused_levels(
             terms = column.terms.within(buckets[owners == owner])
             result._columns[i] = column._replace(terms=terms)
     if encoder.columns:
-        listed = {
-            n for n, role in encoder.columns.items() if n in columns and not isinstance(role, str)
-        }
+        listed = [n for n in columns if not isinstance(encoder.columns.get(n, ""), str)]
         result.columns = {**encoder.columns, **{n: list(columns[n].levels) for n in listed}}
     result._restored()
     names = zip(encoder.get_feature_names_out(), result.get_feature_names_out(), strict=True)

@@ -115,6 +115,13 @@ def split_amount(text: str, unit: str = "") -> Amount:
     return Amount(found["digits"], divisor, unit, bool(found["bound"]))
 
 
+def guess_numbers(texts: Sequence[str], unit: str = "") -> Array:
+    """Return the likeliest number of each text, or NaN. It is for judging a column only."""
+    amounts = [split_amount(text, unit) for text in texts]
+    marks = ",." if find_marks([amount.digits for amount in amounts]) == {","} else ".,"
+    return np.array([parse_number(it.digits, marks) / it.divisor for it in amounts])
+
+
 def find_units(texts: Collection[str]) -> set[str]:
     """Return the units, such as kg, of texts that are many and mostly carry one."""
     if len(texts) <= _FEW or sum(text[-1].isdigit() for text in texts) > len(texts) / 2:

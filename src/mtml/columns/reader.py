@@ -17,10 +17,9 @@ from mtml.columns.spellings import key_for, number_key
 from mtml.columns.table import cells_of
 from mtml.columns.values import (
     NO_VALUE,
-    CellError,
     Words,
+    cell_error,
     check_size,
-    row_name,
     typed_numbers,
     vectors,
     words,
@@ -43,7 +42,6 @@ class CellReader:
         self, options: Any, frame: pd.DataFrame, fitted: Mapping[Hashable, Column] | None = None
     ) -> None:
         self.options, self._frame, self._fitted = options, frame, fitted
-        self.lenient = options.invalid == "missing"
         self.handled: dict[str, list[Hashable]] = defaultdict(list)  # columns, by kind of note
         self.counted: dict[Hashable, Any] = {}  # the terms that a fit has counted, by column
 
@@ -152,9 +150,7 @@ class CellReader:
     def _written_numbers(
         self, cells: pd.Series, known: Notation, read: Words | None
     ) -> tuple[Array, Notation]:
-        typed = (
-            _holds(cells, Real | Decimal) if cells.dtype == object else np.zeros(len(cells), bool)
-        )
+        typed = _holds(cells, Real | Decimal)
         # A workbook's true numbers have no decimal mark, whatever the text beside them has.
         read = words(cells.mask(typed)) if typed.any() else read or words(cells)
         digits, divisors = read.texts, np.ones(len(read.texts))
@@ -162,10 +158,8 @@ class CellReader:
         if parsed is None:
             amounts = [numbers.split_amount(text, known.unit) for text in read.texts]
             known = known._replace(unit=self._unit(cells, read, amounts, known))
-            digits, divisors = (
-                [it.digits for it in amounts],
-                np.array([it.divisor for it in amounts]),
-            )
+            digits = [it.digits for it in amounts]
+            divisors = np.array([it.divisor for it in amounts])
             signed = np.array([it.unit in numbers.PARTS for it in amounts])
         mark = self._mark(cells, read, digits, known)
         if parsed is None or mark not in ("", usual):
@@ -223,7 +217,8 @@ class CellReader:
         sizes = np.abs(values)
         bare, marked = (sizes > 0) & ~signed, (sizes > 0) & signed
         size = known.size or (float(np.median(sizes[marked])) if marked.any() else np.inf)
-        had_signs = self._fitted is None or self._had_signs(cells.name)
+        fitted = (self._fitted or {}).get(cells.name)
+        had_signs = self._fitted is None or bool(fitted and fitted.notation.unit in numbers.PARTS)
         if had_signs and bare.any() and np.median(sizes[bare]) > min(10 * size, max(1, 3 * size)):
             row, problem = bare.argmax(), "has no percent sign, though the column has had them"
         elif not had_signs and marked.any() and np.median(sizes[marked]) < known.size / 10:
@@ -231,17 +226,13 @@ class CellReader:
         else:
             return
         problem = f"holds {cells.tolist()[row]!r}, which {problem}. Write all its cells alike"
-        raise CellError(cells.name, row_name(cells.index, row), problem)
-
-    def _had_signs(self, name: Hashable) -> bool:
-        column = (self._fitted or {}).get(name)
-        return column is not None and column.notation.unit in numbers.PARTS
+        raise cell_error(cells, row, problem)
 
     def _check_strays(self, cells: pd.Series, read: Words, unread: Array, kind: str) -> None:
         """Refuse, or note, texts that gave no value and are no word for a gap."""
         for code in unread.nonzero()[0].tolist():
             if read.texts[code].lower() not in NO_VALUE:
-                if not self.lenient:
+                if self.options.invalid != "missing":
                     raise read.error(cells, code, f"which is not {kind}", "invalid")
                 self.handled["invalid"].append(cells.name)
                 return
@@ -304,7 +295,7 @@ class CellReader:
             return np.where(naive, dates.from_clock(times, stated or known.zone), times)
         else:
             row, problem = naive.argmax(), "has no time zone, and the column has had several"
-        raise CellError(cells.name, row_name(cells.index, row), problem, "time_zone")
+        raise cell_error(cells, row, problem, "time_zone")
 
 
 def _holds(cells: pd.Series, kind: Any) -> Array:

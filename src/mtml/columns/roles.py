@@ -50,18 +50,15 @@ def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[
     stated = {name: "id" for name in names if _UNNAMED.fullmatch(str(name))}
     stated |= {name: _checked(name, role) for name, role in roles.items() if role is not None}
     for name in (absent := [name for name in stated if name not in frame.columns]):
-        if stated[name] in USED:
-            raise ValueError(
-                f"columns names {name!r} as a {stated[name]}, but X has no such column."
-            )
+        if (role := stated[name]) in USED:
+            raise ValueError(f"columns names {name!r} as a {role}, but X has no such column.")
     repeats = Repeats(frame)
     plain = plain_numbers(frame) & [stated.get(name, "number") == "number" for name in names]
     found = {}
     for name, ordered in _sorted_columns(frame, np.flatnonzero(plain)):
-        learned = _number(name, ordered, Notation(), reader)
-        found[name] = (
-            learned if name in stated or not named else _unless_id(learned, ordered, repeats)
-        )
+        found[name] = _number(name, ordered, Notation(), reader)
+        if named and name not in stated:
+            found[name] = _unless_id(found[name], ordered, repeats)
     for name in names:
         if name not in found:
             found[name] = _learn(cells_of(frame, name), stated.get(name), reader, repeats)
@@ -70,17 +67,14 @@ def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[
         for name in names:
             if found[name][0].role == "code" and name not in stated:
                 found[name] = _category(name, words(cells_of(frame, name)), MOST_LEVELS, reader)
-    return [found[name] for name in names] + [
-        (_as_stated(name, stated[name]), 0) for name in absent
-    ]
+    found |= {name: (_as_stated(name, stated[name]), 0) for name in absent}
+    return [found[name] for name in names + absent]
 
 
 def learn_number(cells: pd.Series, reader: CellReader) -> Learned:
     """Learn a column that must hold numbers."""
-    unit = (
-        "" if holds_numbers(cells) else min(numbers.find_units(words(cells).counts()), default="")
-    )
-    values, notation = reader.read_numbers(cells, Notation(unit=unit))
+    units = () if holds_numbers(cells) else numbers.find_units(words(cells).counts())
+    values, notation = reader.read_numbers(cells, Notation(unit=min(units, default="")))
     return _number(cells.name, np.sort(values), notation, reader)
 
 
@@ -88,17 +82,14 @@ def learn_classes(cells: pd.Series, reader: CellReader) -> Column:
     """Learn which labels stand for none. A class may well be numbered 99 or -1."""
     found: list[Any] = []
     if reader.options.detect_codes and cells.dtype.kind in "ifO":
-        counts = cells.value_counts(sort=False).to_dict() if _are_hashable(cells) else {}
+        hashable = cells.dtype != object or all(isinstance(it, Hashable) for it in cells.to_numpy())
+        counts = cells.value_counts(sort=False).to_dict() if hashable else {}
         values = np.repeat([as_number(label) for label in counts], list(counts.values()))
         codes = learn_codes(np.sort(values[np.isfinite(values)])).found
         found = [code for code in codes if not -99 < float(code) < 9999]
         if GAP_WORDS & counts.keys() and not cells.isna().any():
             found += sorted(reader.gap_words & counts.keys())
     return Column(cells.name, "label", codes=Codes(tuple(found)))
-
-
-def _are_hashable(cells: pd.Series) -> bool:
-    return cells.dtype != object or all(isinstance(cell, Hashable) for cell in cells.to_numpy())
 
 
 def _checked(name: Hashable, role: Any) -> Any:
@@ -237,9 +228,7 @@ def _role_of_words(cells: pd.Series, counts: Mapping[str, int], repeats: Repeats
     sentences = lengths.mean() >= 5
     if share >= 0.9 and not sentences and text_looks_like_id(cells.name, counts):
         return "id"
-    if declared or len(counts) < FEW:
-        return "category"
-    if share < 0.9 and not sentences:
+    if declared or len(counts) < FEW or (share < 0.9 and not sentences):
         return "category"
     return "text" if sentences or np.mean(lengths > 1) > 0.25 else "code"
 

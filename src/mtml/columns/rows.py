@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from copy import copy
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,15 @@ from sklearn.base import clone
 
 from mtml.columns.codes import codes_of, mark_cells, with_cells_emptied
 from mtml.columns.column import Column, Notation
-from mtml.columns.encoder import TableEncoder, learn, read_with_text, refuse_gaps, target_of
+from mtml.columns.encoder import (
+    TableEncoder,
+    check_options,
+    learn,
+    read_with_text,
+    refuse_gaps,
+    target_of,
+)
 from mtml.columns.notes import describe_reading
-from mtml.columns.options import check_options
 from mtml.columns.reader import GAP_WORDS, CellReader
 from mtml.columns.roles import learn_classes, learn_number
 from mtml.columns.spellings import Key, choose_spellings, key_for
@@ -59,11 +66,11 @@ def read_training(
     if isinstance(beside.get("tasks"), str):
         read_tasks(beside["tasks"], 0)  # refuses it
     given = _Given(encoder, X, y, beside)
-    check_options(encoder, [*given.frame.columns.tolist(), *given.names()])
+    check_options(encoder, [*given.frame.columns.tolist(), *given.names.values()])
     given.choose_rows(numbers, None, None)
-    table = given.table()
+    table, named = given.table(), column_names(X) is not None
     reader = CellReader(encoder, given.frame)  # rows with no target may still show a notation
-    learn(encoder, table, column_names(X) is not None, reader, given.target, given.kept("tasks"))
+    learn(encoder, table, named, reader, given.target, given.vectors.get("tasks"))
     rows = given.rows(*read_with_text(encoder, table, reader.counted))
     encoder.notes_ += rows.notes + _describe_ids(rows)
     return encoder, rows
@@ -81,7 +88,7 @@ def read_more(
     """Read rows by a fitted encoder's rules. A label that is one of `classes` is spelled as it."""
     given = _Given(encoder, X, y, beside)
     given.choose_rows(numbers, target_of(encoder) or Column("y", "label"), classes)
-    whole = is_numeric_array(X) and given.usable.all()
+    whole = is_numeric_array(X) and len(given.positions) == len(X)
     table = given.table() if column_names(X) is not None else given.table().to_numpy()
     return given.rows(*read_with_text(encoder, X if whole else table))
 
@@ -133,18 +140,13 @@ class _Given:
         self.encoder, self.frame = encoder, as_pandas(X)
         given = {key: values for key, values in {"y": y, **beside}.items() if values is not None}
         check_order(X, **given)
-        size = len(self.frame)
+        self.positions = np.arange(size := len(self.frame))  # of the rows that are left
         self.weights = given.pop("sample_weight", None)
         self.vectors = {key: as_vector(values, key, size) for key, values in given.items()}
-        self._names = {key: getattr(values, "name", None) for key, values in given.items()}
-        self.usable = np.ones(size, bool)
+        self.names = {key: _name_vector(key, values, encoder) for key, values in given.items()}
         self.target: Column | None = None
         self.notes: list[str] = []
         self.n_unlabelled = 0
-
-    def names(self) -> list[Hashable]:
-        """Return the names by which `missing_codes` may know the vectors."""
-        return [self._name(key) for key in self.vectors]
 
     def choose_rows(self, numbers: bool, target: Column | None, classes: Array | None) -> None:
         """Read the vectors, and strike the rows that cannot be used. `target` is None at fit."""
@@ -154,37 +156,33 @@ class _Given:
         if "y" in self.vectors:
             self._read_targets(numbers, target, classes)
         if self.weights is not None:
-            self.weights = self._read_weights()
+            self._read_weights()
         for key in ("tasks", "groups"):
             if key in self.vectors:
                 self._read_owners(key)
 
     def table(self) -> pd.DataFrame:
         """Return the cells of the rows that are left."""
-        return self.frame if self.usable.all() else self.frame.iloc[np.flatnonzero(self.usable)]
-
-    def kept(self, key: str) -> Any:
-        """Return a vector's values in the rows that are left, or None if it was not given."""
-        if (values := self.vectors.get(key)) is None or self.usable.all():
-            return values
-        values = values[self.usable]
-        # The rows that were struck may alone have made them objects.
-        return as_vector(values.tolist(), key, len(values)) if values.dtype == object else values
+        is_whole = len(self.positions) == len(self.frame)
+        return self.frame if is_whole else self.frame.iloc[self.positions]
 
     def rows(self, features: Array, gaps: Array, text: sparse.csr_array | None) -> TableRows:
         """Return the record, given the features of the rows that are left."""
-        refuse_gaps(self.encoder, gaps, self.frame.index[self.usable])
+        refuse_gaps(self.encoder, gaps, self.frame.index[self.positions])
         if self.encoder.missing == "drop" and (gappy := np.asarray(gaps.any(axis=1))).any():
             if gappy.all():
                 raise ValueError("Every row has an empty cell. Set missing='fill' on the encoder.")
-            self._strike(self._spread(gappy, False), "with an empty cell")
+            self._strike(gappy, "with an empty cell")
             features, gaps = features[~gappy], gaps[~gappy]
             text = None if text is None else text[np.flatnonzero(~gappy)]
-        weights, scale = np.ones(len(features)), None
+        weights, scale, vectors = np.ones(len(features)), None, self.vectors
         if self.weights is not None:
-            weights = self.weights[self.usable] / (peak := self.weights[self.usable].max())
+            weights = self.weights[self.positions] / (peak := self.weights[self.positions].max())
             weights, scale = weights / weights.mean(), float(peak * weights.mean())
-        if (groups := self.kept("groups")) is not None:
+        for key, values in vectors.items():  # rows that were struck may alone have made objects
+            if values.dtype == object and len(values) < len(self.frame):
+                vectors[key] = as_vector(values.tolist(), key, len(values))
+        if (groups := vectors.get("groups")) is not None:
             names, codes = encode(groups, "groups", len(groups))
             groups = hashed(names)[codes]
         return TableRows(
@@ -192,15 +190,15 @@ class _Given:
             features=features,
             gaps=gaps,
             text=text,
-            y=self.kept("y"),
-            tasks=self.kept("tasks"),
-            task_name=self._name("tasks"),
-            ids=self.kept("ids"),
+            y=vectors.get("y"),
+            tasks=vectors.get("tasks"),
+            task_name=self.names.get("tasks", "tasks"),
+            ids=vectors.get("ids"),
             groups=groups,
             weights=weights,
             scale=scale,
-            positions=np.flatnonzero(self.usable),
-            n_given=len(self.usable),
+            positions=self.positions,
+            n_given=len(self.frame),
             n_unlabelled=self.n_unlabelled,
             notes=self.notes,
         )
@@ -208,102 +206,85 @@ class _Given:
     def _read_targets(self, numbers: bool, target: Column | None, classes: Array | None) -> None:
         if self.vectors["y"].dtype.kind == "c":
             raise ValueError("Complex data not supported in y.")
-        name, fitting = self._name("y"), target is None
-        reader = CellReader(self.encoder, self.frame, target and {name: target})
-        cells, codes = self._cells("y")[self.usable], self._stated_codes("y")
+        cells, fitting = self._cells("y"), target is None
+        reader = CellReader(self.encoder, self.frame, target and {cells.name: target})
         if numbers:
-            values, target = _read_amounts(with_cells_emptied(cells, codes), reader, target)
-            self.vectors["y"] = self._spread(values, np.nan)
+            self.vectors["y"], target = read_amounts(cells, reader, target)
         else:
             target = target or learn_classes(cells, reader)
-            key = key_for(self.encoder.merge_spellings)
+            codes: list[Any] = [*target.codes.found]
             if classes is not None and self.encoder.detect_codes:  # they never start a new class
-                codes += [
-                    it
-                    for it, at in zip(_NO_CLASS, codes_in(classes, _NO_CLASS), strict=True)
-                    if at < 0
-                ]
-            self._read_names("y", [*codes, *target.codes.found], key, classes)
+                codes += compress(_NO_CLASS, codes_in(classes, _NO_CLASS) < 0)
+            self._read_names("y", codes, key_for(self.encoder.merge_spellings), classes)
         if fitting:
             self.target = target
             self.notes += describe_reading([target], reader.handled, roles=False)
-        empty = self.usable & pd.isna(self.vectors["y"])
-        if (empty == self.usable).all():
+        if (empty := pd.isna(self.vectors["y"])).all():
             raise ValueError("y holds only None or NaN, so no row has a target.")
         if self.encoder.missing == "error" and empty.any():
-            raise CellError(name, row_name(self.frame.index, empty.argmax()), "is empty", "missing")
+            raise self._error("y", empty, "is empty", "missing")
         self.n_unlabelled = int(empty.sum())
-        self.usable &= ~empty
+        self._strike(empty)
 
-    def _read_weights(self) -> Array:
-        size = len(self.usable)
-        if (
-            not np.isscalar(self.weights) and not self.usable.all()
-        ):  # a row that is left out needs none
-            self.weights = np.where(self.usable, as_vector(self.weights, "sample_weight", size), 0)
-        weights = read_weights(self.weights, size)
-        self.usable &= weights > 0
-        if not self.usable.any():
+    def _read_weights(self) -> None:
+        weights, size = self.weights, len(self.frame)
+        if not np.isscalar(weights) and len(self.positions) < size:  # a struck row needs none
+            left = np.isin(np.arange(size), self.positions)
+            weights = np.where(left, as_vector(weights, "sample_weight", size), 0)
+        self.weights = read_weights(weights, size)
+        self._strike(self.weights[self.positions] == 0)
+        if not len(self.positions):
             raise ValueError("sample_weight is zero for every row that has a target.")
-        return weights
 
     def _read_owners(self, key: str) -> None:
         """Read tasks or groups, which may be distinct though they differ only in case."""
-        self._read_names(
-            key, self._stated_codes(key), key_for(self.encoder.merge_spellings is True)
-        )
-        if (empty := self.usable & pd.isna(self.vectors[key])).any():
-            if self.encoder.invalid == "error" or (empty == self.usable).all():
-                row, problem = row_name(self.frame.index, empty.argmax()), "has a missing value"
-                raise CellError(self._name(key), row, problem, "invalid")
-            self._strike(empty, f"with no {self._name(key)!r}")
+        self._read_names(key, [], key_for(self.encoder.merge_spellings is True))
+        if (empty := pd.isna(self.vectors[key])).any():
+            if self.encoder.invalid == "error" or empty.all():
+                raise self._error(key, empty, "has a missing value", "invalid")
+            self._strike(empty, f"with no {self.names[key]!r}")
 
     def _read_names(self, key: str, codes: list[Any], same: Key, known: Any = None) -> None:
         """Empty a vector's blank and coded cells, and give each of its values one spelling."""
-        values, rows = self.vectors[key], np.flatnonzero(self.usable)
-        empty = mark_cells(self._cells(key), codes) if codes else np.zeros(len(values), bool)
+        values = self.vectors[key]
+        codes = codes + codes_of(self.encoder.missing_codes, self.names[key], is_feature=False)
         if values.dtype.kind in "OU":
             try:
-                places, distinct = pd.factorize(values[rows].astype(object))
+                places, distinct = pd.factorize(values.astype(object))
             except TypeError as error:
                 raise ValueError(f"{key} must hold hashable values: {error}.") from error
             counts = np.bincount(places + 1, minlength=len(distinct) + 1)[1:]
             usual = choose_spellings(dict(zip(distinct, counts, strict=True)), same)
             names = [None if name_key(name) == "" else usual[name] for name in distinct]
             if names != distinct.tolist():
-                values = values.astype(object)
-                values[rows] = np.fromiter([*names, None], object)[places]
+                values = np.fromiter([*names, None], object)[places]
             if len(set(usual.values())) < len(usual):
-                self.notes += describe_reading([], {"spellings": [self._name(key)]})
-        if empty.any():
+                self.notes += describe_reading([], {"spellings": [self.names[key]]})
+        if codes and (empty := mark_cells(self._cells(key), codes)).any():
             values = np.where(empty, np.array(None), values)
         self.vectors[key] = values if known is None else as_known(values, known, same)
 
-    def _strike(self, rows: Array, reason: str) -> None:
-        if count := int(rows.sum()):
-            self.usable &= ~rows
-            self.notes.append(f"Left out {count:,} row(s) {reason}.")
-
-    def _spread(self, values: Array, fill: Any) -> Array:
-        """Return a value for each given row, from one for each that is left."""
-        result = np.full(len(self.usable), fill)
-        result[self.usable] = values
-        return result
-
-    def _name(self, key: str) -> Hashable:
-        if isinstance(name := self._names.get(key), str) and name:
-            return name
-        stated = self.encoder.columns if isinstance(self.encoder.columns, dict) else {}
-        labels = [
-            name for name, role in stated.items() if isinstance(role, str) and role == "label"
-        ]
-        return labels[0] if key == "y" and len(labels) == 1 else key
+    def _strike(self, rows: Array, reason: str = "") -> None:
+        if rows.any():
+            self.positions = self.positions[~rows]
+            self.vectors = {key: values[~rows] for key, values in self.vectors.items()}
+            self.notes += [f"Left out {rows.sum():,} row(s) {reason}."] if reason else []
 
     def _cells(self, key: str) -> pd.Series:
-        return _as_cells(self.vectors[key], self._name(key), self.frame.index)
+        return _as_cells(self.vectors[key], self.names[key], self.frame.index[self.positions])
 
-    def _stated_codes(self, key: str) -> list[Any]:
-        return codes_of(self.encoder.missing_codes, self._name(key), is_feature=False)
+    def _error(self, key: str, rows: Array, problem: str, option: str) -> CellError:
+        row = row_name(self.frame.index, self.positions[rows.argmax()])
+        return CellError(self.names[key], row, problem, option)
+
+
+def _name_vector(key: str, values: Any, encoder: TableEncoder) -> Hashable:
+    """Return the name by which `missing_codes` and the messages know a vector."""
+    if isinstance(name := getattr(values, "name", None), str) and name:
+        return name
+    stated = encoder.columns if isinstance(encoder.columns, dict) else {}
+    labels = [name for name, role in stated.items() if isinstance(role, str) and role == "label"]
+    return labels[0] if key == "y" and len(labels) == 1 else key
 
 
 def _describe_ids(rows: TableRows) -> list[str]:
@@ -319,15 +300,17 @@ def _as_cells(values: Array, name: Hashable, index: Any) -> pd.Series:
     return pd.Series(values, index, object if values.dtype.kind in "OUS" else None, name, False)
 
 
-def _read_amounts(
+def read_amounts(
     cells: pd.Series, reader: CellReader, target: Column | None
 ) -> tuple[Array, Column]:
     """Return numeric targets, and the rules by which they are read."""
+    codes = codes_of(reader.options.missing_codes, cells.name, is_feature=False)
+    cells = with_cells_emptied(cells, codes)
     try:
         target = target or learn_number(cells, reader)[0]._replace(fill=0.0)
         values = reader.read_numbers(cells, target.notation)[0]
     except CellError as error:
         if error.option == "invalid":
-            error.add_remedy("For classes, use AutoClassifier.")
+            error.args = (f"{error} For classes, use AutoClassifier.",)
         raise
     return np.where(target.codes.mark(values), np.nan, values), target

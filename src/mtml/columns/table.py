@@ -26,10 +26,8 @@ def as_pandas(X: Table) -> pd.DataFrame:
     elif len(set(names)) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"X has duplicate columns named {quote(twice)}; rename all but one.")
-    elif isinstance(X := as_frame(X), pd.DataFrame):
-        frame = X
-    else:
-        frame = _from_columns(nw.from_native(X, eager_only=True))
+    elif not isinstance(frame := as_frame(X), pd.DataFrame):
+        frame = _from_columns(nw.from_native(frame, eager_only=True))
     for size, what in zip(frame.shape, ("sample", "feature"), strict=True):
         if not size:
             raise ValueError(
@@ -46,9 +44,8 @@ def with_names(frame: pd.DataFrame, names: Iterable[Hashable]) -> pd.DataFrame:
         return frame
     others = [name for name in present if name not in wanted]
     places = match_names(others, absent, [lambda name: " ".join(str(name).casefold().split())])
-    return frame.rename(
-        columns={others[i]: n for n, i in zip(absent, places, strict=True) if i >= 0}
-    )
+    spellings = {others[i]: name for name, i in zip(absent, places, strict=True) if i >= 0}
+    return frame.rename(columns=spellings)
 
 
 def plain_numbers(frame: pd.DataFrame) -> Array:
@@ -59,17 +56,6 @@ def plain_numbers(frame: pd.DataFrame) -> Array:
 def is_numeric_array(X: Table) -> bool:
     """Say whether a table is a NumPy array of real numbers, which needs no frame to be read."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
-
-
-def floats_of(table: Table, rows: slice, columns: slice | Array) -> Array:
-    """Return plain numbers from a frame or an array. They may share its memory."""
-    if isinstance(table, np.ndarray):
-        return table[rows, columns].astype(float, copy=False)
-    if rows.stop - rows.start < len(table):
-        table = table.iloc[rows]
-    if len(table) == 1 or not isinstance(columns, slice):  # a copy is quicker to make than a view
-        return np.asarray(table.take(np.arange(table.shape[1])[columns], axis=1).to_numpy(float))
-    return np.asarray(table.iloc[:, columns].to_numpy(float))
 
 
 def cells_of(frame: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -107,10 +93,8 @@ def _from_rows(X: Any) -> pd.DataFrame:
 
 def _from_lists(rows: Any) -> pd.DataFrame:
     for position, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            raise ValueError(
-                f"X has {len(row)} cells in row {position}, but {len(rows[0])} in row 0."
-            )
+        if len(row) != (width := len(rows[0])):
+            raise ValueError(f"X has {len(row)} cells in row {position}, but {width} in row 0.")
     frame = pd.DataFrame([list(row) for row in rows], dtype=object)
     kind = pd.api.types.infer_dtype(frame.to_numpy().ravel("K"), skipna=False)
     return frame.astype(float) if kind in ("floating", "mixed-integer-float") else frame
@@ -131,12 +115,8 @@ def _from_column(cells: nw.Series[Any]) -> Any:
         return pd.Categorical(cells.to_list())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         return pd.DatetimeIndex(cells.to_numpy(), tz="UTC").tz_convert(dtype.time_zone)
-    if dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
-        return cells.to_numpy()
-    if (
-        (dtype.is_integer() or dtype == nw.Boolean)
-        and dtype != nw.Int128
-        and not cells.null_count()
-    ):
+    whole = (dtype.is_integer() or dtype == nw.Boolean) and dtype != nw.Int128
+    has_nan = dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration)
+    if has_nan or (whole and not cells.null_count()):
         return cells.to_numpy()
     return pd.Series(np.fromiter(cells.to_list(), object, len(cells)), dtype=object)

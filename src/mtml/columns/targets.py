@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mtml.columns.codes import learn_codes
-from mtml.columns.numbers import are_numbers, find_units, parse_number, split_amount
+from mtml.columns.numbers import are_numbers, find_units, guess_numbers
 from mtml.columns.values import typed_numbers, words
 from mtml.compute.arrays import Array
 
@@ -64,7 +64,4 @@ def _as_numbers(cells: pd.Series) -> Array:
         return values
     read = words(cells)
     unit = min(find_units(counts := read.counts()), default="")
-    if not are_numbers(counts, unit):
-        return np.zeros(0)
-    amounts = [split_amount(text, unit) for text in read.texts]
-    return np.array([parse_number(it.digits) / it.divisor for it in amounts])[read.codes]
+    return guess_numbers(read.texts, unit)[read.codes] if are_numbers(counts, unit) else np.zeros(0)

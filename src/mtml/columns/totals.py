@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mtml.columns.numbers import find_marks, parse_number, split_amount
+from mtml.columns.numbers import guess_numbers
 from mtml.columns.table import cells_of
 from mtml.columns.values import typed_numbers, words
 from mtml.compute.arrays import Array
@@ -80,9 +80,7 @@ def _as_numbers(cells: pd.Series) -> Array:
         texts, codes = words(cells)
     except (TypeError, ValueError):
         return np.full(len(cells), np.nan)
-    amounts = [split_amount(text) for text in texts]
-    marks = ",." if find_marks([amount.digits for amount in amounts]) == {","} else ".,"
-    return np.array([parse_number(it.digits, marks) / it.divisor for it in amounts])[codes]
+    return guess_numbers(texts)[codes]
 
 
 def _sums_up(row: Array, others: Array, name: str) -> bool:

@@ -40,9 +40,10 @@ class CellError(ValueError):
         cell = self.column, self.row, self.problem, self.option
         return type(self), cell, {"args": self.args}
 
-    def add_remedy(self, sentence: str) -> None:
-        """Lengthen the message."""
-        self.args = (f"{self} {sentence}",)
+
+def cell_error(cells: pd.Series, row: Any, problem: str, option: str | None = None) -> CellError:
+    """Return the error for the cell at a position."""
+    return CellError(cells.name, row_name(cells.index, row), problem, option)
 
 
 def row_name(index: pd.Index | None, position: Any) -> Any:
@@ -70,8 +71,8 @@ class Words(NamedTuple):
 
     def error(self, cells: pd.Series, code: int, why: str, option: str | None = None) -> CellError:
         """Return the error for the first cell that has one of the texts."""
-        row = row_name(cells.index, np.argmax(self.codes == code))
-        return CellError(cells.name, row, f"holds {self.texts[code][:40]!r}, {why}", option)
+        problem = f"holds {self.texts[code][:40]!r}, {why}"
+        return cell_error(cells, np.argmax(self.codes == code), problem, option)
 
 
 def as_text(value: Any) -> str:
@@ -94,18 +95,19 @@ def words(cells: pd.Series) -> Words:
         codes, distinct = cells.array.factorize()
     except TypeError:
         row = next(row for row, cell in enumerate(cells) if not isinstance(cell, Hashable))
-        raise TypeError(
-            f"{_place(cells, row)} holds a {type(cells.iloc[row]).__name__}, but the argument "
-            "must be a string or a number. Convert the column, or give it the role 'ignore'."
-        ) from None
+        problem = (
+            f"holds a {type(cells.iloc[row]).__name__}, but the argument must be a string or a "
+            "number. Convert the column, or give it the role 'ignore'"
+        )
+        raise TypeError(str(cell_error(cells, row, problem))) from None
     # NumPy's own floats print as they were typed, whatever their precision.
     values = np.asarray(distinct, None if cells.dtype.kind == "f" else object)
     if isinstance(cells.dtype, pd.StringDtype):
         return Words([*map(str.strip, values), ""], codes)
     for code, value in enumerate(values):
         if isinstance(value, complex | np.complexfloating):
-            place = _place(cells, np.argmax(codes == code))
-            raise ValueError(f"Complex data not supported: {place} holds {value}.")
+            problem = f"holds {value}. Complex data not supported"
+            raise cell_error(cells, np.argmax(codes == code), problem)
     return Words([v.strip() if type(v) is str else as_text(v) for v in values] + [""], codes)
 
 
@@ -134,8 +136,7 @@ def vectors(cells: pd.Series, length: int | None = None) -> Array:
         length = int(np.bincount(sizes[sizes > 0], minlength=1).argmax())
     for row, size in zip(rows[sizes != length], sizes[sizes != length], strict=True):
         found = f"a vector of length {size}" if size >= 0 else repr(held[row])[:40]
-        problem = f"holds {found}, not a vector of length {length}"
-        raise CellError(cells.name, row_name(cells.index, row), problem)
+        raise cell_error(cells, row, f"holds {found}, not a vector of length {length}")
     values = np.full((len(held), length), np.nan)
     for row in rows:
         try:
@@ -144,7 +145,7 @@ def vectors(cells: pd.Series, length: int | None = None) -> Array:
             values[row] = held[row]
         except (TypeError, ValueError, OverflowError) as error:
             problem = f"is not a vector of numbers ({error}). Convert the column, or ignore it"
-            raise CellError(cells.name, row_name(cells.index, row), problem) from None
+            raise cell_error(cells, row, problem) from None
     check_size(values, [cells.name] * length, cells.index)
     return values
 
@@ -168,11 +169,6 @@ def medians(ordered: Array) -> tuple[Array, Array]:
     counts = ordered.shape[1] - np.count_nonzero(np.isnan(ordered), axis=1)
     middle = np.take_along_axis(ordered, np.column_stack([(counts - 1) // 2, counts // 2]), axis=1)
     return np.where(counts, middle.mean(axis=1, dtype=float), 0.0), counts
-
-
-def _place(cells: pd.Series, row: Any) -> str:
-    name = cells.name.item() if isinstance(cells.name, np.generic) else cells.name
-    return f"The cell at row {row_name(cells.index, row)}, column {name!r}"
 
 
 def typed_numbers(cells: pd.Series) -> Array | None:

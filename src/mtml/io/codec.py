@@ -5,6 +5,7 @@ from copy import copy
 from datetime import date, datetime
 from importlib import import_module
 from inspect import signature
+from itertools import count
 from math import isfinite
 from typing import Any
 
@@ -19,16 +20,9 @@ from mtml.compute.shards import Shards
 from mtml.core.state import ESTIMATORS, RECORDS, Stored, import_all, restore, state_of
 from mtml.core.tasks import without_padding
 
-_STEPS = {
-    "Pipeline": "sklearn.pipeline",
-    "MaxAbsScaler": "sklearn.preprocessing",
-    "MinMaxScaler": "sklearn.preprocessing",
-    "Normalizer": "sklearn.preprocessing",
-    "RobustScaler": "sklearn.preprocessing",
-    "StandardScaler": "sklearn.preprocessing",
-    "PCA": "sklearn.decomposition",
-    "TruncatedSVD": "sklearn.decomposition",
-}
+_SCALERS = ("MaxAbsScaler", "MinMaxScaler", "Normalizer", "RobustScaler", "StandardScaler")
+_STEPS = dict.fromkeys(_SCALERS, "sklearn.preprocessing") | {"Pipeline": "sklearn.pipeline"}
+_STEPS |= dict.fromkeys(("PCA", "TruncatedSVD"), "sklearn.decomposition")
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _OUTPUT_SETTING = "_sklearn_output_config"
@@ -45,7 +39,7 @@ class Encoder:
     """Returns JSON values, and hands each array that they refer to, with its name, to `write`."""
 
     def __init__(self, write: Callable[[str, Array], None]) -> None:
-        self._write, self._count = write, 0
+        self._write, self._numbers = write, count()
         self._written: dict[int, tuple[str, Array]] = {}  # holding an array keeps its id unique
 
     def __call__(self, value: Any) -> Any:
@@ -58,9 +52,7 @@ class Encoder:
             return value if isfinite(value) else {"float": str(value)}
         if isinstance(value, np.ndarray):
             value = without_padding(value) if value.ndim == 1 else value
-            return (
-                {"objects": self(value.tolist())} if value.dtype == object else self._array(value)
-            )
+            return self._array(value)
         if sparse.issparse(value):
             return {"csr": self([value.data, value.indices, value.indptr, value.shape])}
         if type(value) is list:
@@ -80,11 +72,12 @@ class Encoder:
             return {"random_state": self(value.get_state())}
         return self._instance(value)
 
-    def _array(self, values: Array) -> dict[str, str]:
+    def _array(self, values: Array) -> dict[str, Any]:
+        if values.dtype == object:
+            return {"objects": self(values.tolist())}
         if id(values) not in self._written:  # an array that several objects hold is stored once
-            self._written[id(values)] = f"a{self._count}", values
+            self._written[id(values)] = f"a{next(self._numbers)}", values
             self._write(*self._written[id(values)])
-            self._count += 1
         return {"array": self._written[id(values)][0]}
 
     def _shard(self, shards: Shards[Any], position: int) -> Any:
@@ -142,13 +135,9 @@ def decode(node: Any, arrays: dict[str, Array]) -> Any:
             generator = np.random.RandomState()
             generator.set_state(content)
             return generator
-    simple: dict[str, Any] = {
-        "float": float,
-        "dict": dict,
-        "date": date.fromisoformat,
-        "datetime": datetime.fromisoformat,
-    }
-    return (_CONTAINERS | simple)[kind](content)
+        case "date" | "datetime":
+            return (date if kind == "date" else datetime).fromisoformat(content)
+    return {**_CONTAINERS, "float": float, "dict": dict}[kind](content)
 
 
 def _decode_instance(node: dict[str, Any], arrays: dict[str, Array]) -> Any:

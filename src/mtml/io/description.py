@@ -46,34 +46,16 @@ def describe(model: Any) -> dict[str, Any]:
         An adapter also has "gain", and its held-out scores among its "tasks".
     """
     holder, model = getattr(model, "metric_", model), last_step(model)
-    if isinstance(model, MultitaskAdapter):
-        return _adapter(model)
-    if has_several(model):
-        return _several(model)
-    learner = last_step(getattr(model, "metric_", model))
-    fit, name = fit_of(learner), type(learner).__name__
-    core, automatic = (
-        core_of(learner) if isinstance(learner, Learner) else learner,
-        isinstance(model, AutoPredictor),
-    )
+    steps = holder.steps[:-1] if isinstance(holder, Pipeline) else []
     roles = getattr(getattr(model, "encoder_", None), "roles_", {})
+    automatic, doubted = isinstance(model, AutoPredictor), getattr(model, "doubted_rows_", None)
     target = "classes" if hasattr(model, "classes_") else "number" if automatic else None
     shares = model.feature_importances_.items() if automatic else ()
-    described, doubted = _descriptors(fit), getattr(model, "doubted_rows_", None)
-    found = {key: fit.attributes.get(f"{key}_") for key in FINDINGS}
-    if isinstance(learner, BayesianMultitaskMetric):
-        found["bayesian_model"] = learner.model_
-        found["bases_in_use"], found["basis_rank"] = learner.n_bases_, learner.basis_rank_
-    return {
+    about = {
         "model": type(model).__name__,
-        "metric": name if core is learner else f"{name}({type(core).__name__})",
-        "preprocessing": [type(step).__name__ for _, step in holder.steps[:-1]]
-        if isinstance(holder, Pipeline)
-        else [],
-        "options": (model if automatic else core).get_params(deep=False),
+        "preprocessing": [type(step).__name__ for _, step in steps],
+        "options": model.get_params(deep=False),
         "columns": fitted_columns(model),
-        "features": feature_columns(learner if automatic else model) or len(fit.mean),
-        "width": fit.form.width,
         "task_column": option(model, "task_column"),
         "handle_unknown": option(model, "handle_unknown"),
         "label_columns": [column for column, role in roles.items() if role == "label"],
@@ -83,27 +65,40 @@ def describe(model: Any) -> dict[str, Any]:
         "classes": model.classes_.tolist() if target == "classes" else [],
         "importances": {str(name): share for name, share in sorted(shares, key=lambda s: -s[1])},
         "doubted": [] if doubted is None else doubted.to_dict("records"),
+        "blend": {},
+    }
+    if isinstance(model, MultitaskAdapter):
+        width = model.n_features_in_ - (model.task_column is not None)
+        about |= {"metric": about["model"], "features": feature_columns(model) or width}
+        return about | {"width": width, "gain": model.gain_, "tasks": model.validation_}
+    if not has_several(model):
+        return about | _describe_metric(model)
+    labels, counts = list(model.estimators_), list_rows(model)["task"].value_counts().to_dict()
+    about |= _describe_metric(model.separate_estimators_[labels[0]]) | {"label_columns": labels}
+    return about | {"tasks": [it | {"rows": counts.get(it["task"], 0)} for it in about["tasks"]]}
+
+
+def _describe_metric(model: Any) -> dict[str, Any]:
+    """Describe what a model's learner is and what it found, and the tasks."""
+    learner, automatic = (
+        last_step(getattr(model, "metric_", model)),
+        isinstance(model, AutoPredictor),
+    )
+    fit, name = fit_of(learner), type(learner).__name__
+    core = core_of(learner) if isinstance(learner, Learner) else learner
+    found, described = {key: fit.attributes.get(f"{key}_") for key in FINDINGS}, _descriptors(fit)
+    if isinstance(learner, BayesianMultitaskMetric):
+        found["bayesian_model"] = learner.model_
+        found["bases_in_use"], found["basis_rank"] = learner.n_bases_, learner.basis_rank_
+    if not automatic:
+        found["options"] = core.get_params(deep=False)
+    return {
+        "metric": name if core is learner else f"{name}({type(core).__name__})",
+        "features": feature_columns(learner if automatic else model) or len(fit.mean),
+        "width": fit.form.width,
         "blend": fit.attributes.get("blend_", {}),
         **{key: value for key, value in found.items() if value is not None},
         "tasks": [entry | described.get(entry["task"], {}) for entry in _tasks(model)],
-    }
-
-
-def _several(model: Any) -> dict[str, Any]:
-    """Describe a regressor of several targets."""
-    labels, counts = list(model.estimators_), list_rows(model)["task"].value_counts().to_dict()
-    first = describe(model.separate_estimators_[labels[0]])
-    shares = model.feature_importances_.sort_values(ascending=False)
-    return first | {
-        "options": model.get_params(deep=False),
-        "columns": fitted_columns(model),
-        "task_column": model.task_column,
-        "handle_unknown": model.handle_unknown,
-        "label_columns": labels,
-        "notes": model.notes_,
-        "importances": {str(name): share for name, share in shares.items()},
-        "doubted": model.doubted_rows_.to_dict("records"),
-        "tasks": [entry | {"rows": counts.get(entry["task"], 0)} for entry in first["tasks"]],
     }
 
 
@@ -114,31 +109,9 @@ def _descriptors(fit: Fit) -> dict[Any, dict[str, Any]]:
     standard = fit.memory.prior.selection.descriptors[:, 1:]  # after the intercept
     # Rounding undoes the error of the way to standard units and back.
     digits = 10 - np.floor(np.log10(np.abs(scale).sum(axis=0))).astype(int)
-    rows = [
-        list(map(round, row, digits.tolist())) for row in (scale[0] + scale[1] * standard).tolist()
-    ]
+    values = (scale[0] + scale[1] * standard).tolist()
+    rows = [list(map(round, row, digits.tolist())) for row in values]
     return {task: {"descriptor": row} for task, row in zip(fit.tasks.tolist(), rows, strict=False)}
-
-
-def _adapter(model: MultitaskAdapter) -> dict[str, Any]:
-    tasks, name = model.validation_, type(model).__name__
-    width = model.n_features_in_ - (model.task_column is not None)
-    return {
-        "model": name,
-        "metric": name,
-        "doubted": [],
-        "options": model.get_params(deep=False),
-        "columns": fitted_columns(model),
-        "features": feature_columns(model) or width,
-        "width": width,
-        "task_column": model.task_column,
-        "handle_unknown": model.handle_unknown,
-        "target": None,
-        **{key: [] for key in ("preprocessing", "label_columns", "notes", "classes")},
-        **{key: {} for key in ("roles", "importances", "blend")},
-        "gain": model.gain_,
-        "tasks": tasks,
-    }
 
 
 def _tasks(model: Any) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from mtml.core.estimator import TaskEstimator, feature_columns, last_step
 from mtml.core.options import COUNT
 from mtml.core.snapshots import snapshot
 from mtml.io.atomic import FilePath, replacing
+from mtml.io.model_file import add_array
 from mtml.learners.adapter.learner import MultitaskAdapter
 from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
@@ -27,25 +28,7 @@ from mtml.predictors.base import AutoPredictor
 _SCALERS = (StandardScaler, RobustScaler, MaxAbsScaler)
 
 
-def linear_map(
-    model: Any,
-    task: Hashable,
-    origin: Array | None = None,
-    *,
-    full: bool = False,
-    part: str = "whole",
-) -> tuple[Array, Array]:
-    """Return L and the mean for which a task's transform of raw features is (x − mean) Lᵀ.
-
-    `origin` is a point in the learner's features to measure from, in place of their mean.
-    """
-    learner = _steps(model)[-1]
-    components = learner.get_components(task, full=full, part=part)
-    return _in_raw_features(model, components, learner.mean_ if origin is None else origin)
-
-
 def _steps(model: Any) -> list[Any]:
-    check_is_fitted(model)
     metric = model.metric_ if isinstance(model, RowSearch) else model
     return [step for _, step in metric.steps] if isinstance(metric, Pipeline) else [metric]
 
@@ -54,26 +37,18 @@ def _in_raw_features(model: Any, components: Array, mean: Array) -> tuple[Array,
     """Fold the steps before a model's learner into a map of the learner's features."""
     steps = _steps(model)[:-1]
     for step in reversed([step for step in steps if step not in (None, "passthrough")]):
+        name = type(step).__name__
         if getattr(step, "clip", False):
-            raise ValueError(
-                f"Cannot export through {type(step).__name__} with clip=True: it is not linear."
-            )
+            raise ValueError(f"Cannot export through {name} with clip=True: it is not linear.")
         if type(step) in _SCALERS:  # a subclass could do anything
-            unscaled = step.scale_ is None
-            components = components if unscaled else components / step.scale_
+            components = components if step.scale_ is None else components / step.scale_
         elif type(step) is MinMaxScaler:
             components = components * step.scale_
         elif type(step) in (PCA, TruncatedSVD):
-            whitened = getattr(step, "whiten", False)
-            components = (
-                components
-                / (np.sqrt(step.explained_variance_) if whitened else 1)
-                @ step.components_
-            )
+            spreads = np.sqrt(step.explained_variance_) if getattr(step, "whiten", False) else 1
+            components = components / spreads @ step.components_
         else:
-            raise ValueError(
-                f"Cannot export through {type(step).__name__}: it is not a known linear step."
-            )
+            raise ValueError(f"Cannot export through {name}: it is not a known linear step.")
         mean = np.asarray(step.inverse_transform(mean[None].copy()))[0]
     return components, mean
 
@@ -82,9 +57,7 @@ def _draws(model: Any, tasks: list[Hashable], count: int) -> Array:
     """Return posterior draws of these tasks' matrices, in raw features."""
     COUNT.check("draws", count)
     if not isinstance(learner := _steps(model)[-1], BayesianMultitaskMetric):
-        raise ValueError(
-            f"Only BayesianMultitaskMetric has posterior draws, not {type(learner).__name__}."
-        )
+        raise ValueError(f"Only BayesianMultitaskMetric has draws, not {type(learner).__name__}.")
     lift, _ = _in_raw_features(model, np.eye(len(learner.mean_)), learner.mean_)
     size = 16 * len(tasks) * min(count, len(learner.thresholds_)) * lift.shape[1] ** 2
     require_memory(size, "These draws", "Ask for fewer, or export one task at a time.")
@@ -130,24 +103,21 @@ def export_transform(
             "An adapter has no single matrix to export. Map vectors with transform_queries and "
             "transform_documents, or with `mtml transform`."
         )
-    fit = fit_of(last_step(model.metric_ if isinstance(model, RowSearch) else model))
-    contents: dict[str, Any] = {}
-    if task is None and len(fit.tasks) > 1 and part != "shared":
-        contents["tasks"] = _plain_names(fit.tasks)
+    fit = fit_of(learner := _steps(model)[-1])
+    if several := task is None and len(fit.tasks) > 1 and part != "shared":
         size = 24 * len(fit.tasks) * fit.form.width * fit.form.n_features
         require_memory(size, "An export of all tasks", "Export one task at a time.")
-        maps = [linear_map(model, name, full=full, part=part) for name in fit.tasks]
-        width = max(len(L) for L, _ in maps)
-        contents["components"] = np.stack(
-            [np.pad(L, ((0, width - len(L)), (0, 0))) for L, _ in maps]
-        )
-        contents["mean"] = maps[0][1]
-    else:
-        contents["components"], contents["mean"] = linear_map(model, task, full=full, part=part)
+    tasks = list(fit.tasks) if several else [task]
+    learned = (learner.get_components(name, full=full, part=part) for name in tasks)
+    maps, means = zip(*(_in_raw_features(model, L, learner.mean_) for L in learned), strict=True)
+    width = max(map(len, maps))
+    by_task = {"components": np.stack([np.pad(L, ((0, width - len(L)), (0, 0))) for L in maps])}
     if draws is not None:
-        several = "tasks" in contents
-        matrices = _draws(model, list(fit.tasks) if several else [task], draws)
-        contents["draws"] = matrices if several else matrices[0]
+        by_task["draws"] = _draws(model, tasks, draws)
+    contents: dict[str, Any] = {key: it if several else it[0] for key, it in by_task.items()}
+    contents["mean"] = means[0]
+    if several:
+        contents["tasks"] = _plain_names(fit.tasks)
     if (names := exported_features(model, task)) is not None:
         contents["features"] = np.array(names, str)
     with replacing(path) as file:
@@ -162,12 +132,10 @@ def exported_features(model: Any, task: Hashable) -> list[Any] | None:
     if names is None or task is None or not isinstance(model, RowSearch) or model.encoder_ is None:
         return names
     index = index_of(model)
-    X = encoded_rows(
-        model, index.rows.X[index.searched_rows(task_index(model, task), others=False)]
-    )
-    withheld = without_unused_levels(model.encoder_, np.zeros((0, len(names))) if X is None else X)[
-        1
-    ]
+    own = index.searched_rows(task_index(model, task), others=False)
+    if (X := encoded_rows(model, index.rows.X[own])) is None:
+        X = np.zeros((0, len(names)))
+    _, withheld = without_unused_levels(model.encoder_, X)
     return [withheld.get(name, name) for name in names]
 
 
@@ -201,17 +169,15 @@ def export_faiss(
             "A class-specific classifier measures with a metric for each class, and a faiss index "
             "has one. Use export_transform with task=(task, label)."
         )
-    if task is not None or len(index.rows.tasks) == 1:
-        serialized = _serialized_index(model, task, other_tasks)
-        with replacing(path) as file:
-            file.write(serialized.tobytes())
-        return
-    names = _plain_names(index.rows.tasks)
-    # An index at a time, because tasks that borrow each hold a copy of the others' rows.
-    with replacing(path) as file, ZipFile(file, "w") as archive:
-        _add_array(archive, "tasks", names)
-        for code, name in enumerate(index.rows.tasks):
-            _add_array(archive, f"index_{code}", _serialized_index(model, name, other_tasks))
+    with replacing(path) as file:
+        if task is not None or len(index.rows.tasks) == 1:
+            file.write(_serialized_index(model, task, other_tasks).tobytes())
+            return
+        with ZipFile(file, "w") as archive:
+            add_array(archive, "tasks", _plain_names(index.rows.tasks))
+            # One at a time, because tasks that borrow each hold a copy of the others' rows.
+            for code, name in enumerate(index.rows.tasks):
+                add_array(archive, f"index_{code}", _serialized_index(model, name, other_tasks))
 
 
 def indexed_ids(model: RowSearch, task: Hashable, others: bool) -> dict[int, Any]:
@@ -227,41 +193,27 @@ def _plain_names(tasks: Array) -> Array:
     if tasks.dtype.kind in "biufU":
         return tasks
     names = tasks.tolist()
-    if (
-        all(isinstance(name, int) for name in names)
-        and (found := np.array(names)).dtype.kind == "i"
-    ):
-        return found
+    if all(isinstance(name, int) for name in names) and np.array(names).dtype.kind == "i":
+        return np.array(names)
     if len(set(texts := [str(name) for name in names])) < len(names):
         raise ValueError("Two tasks have names that read the same. Export one task at a time.")
     return np.array(texts)
 
 
-def _add_array(archive: ZipFile, name: str, array: Array) -> None:
-    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-        np.save(member, array, allow_pickle=False)
-
-
 def _serialized_index(model: RowSearch, task: Hashable, others: bool) -> Array:
     """Return the bytes of one task's faiss index."""
     faiss = require("faiss", "Writing a faiss index")
-    index, fit = index_of(model), fit_of(last_step(model.metric_))
-    code = task_index(model, task)
+    index, learner, code = index_of(model), last_step(model.metric_), task_index(model, task)
     rows, origin = index.searched_rows(code, others), index.origin(code).astype(float)
-    components, mean = linear_map(model, task, origin, full=True)
-    width, n_features = components.shape
-    mapped = fit.form.transform_task(
-        index.rows.X[rows].astype(float), origin, index.metric_of(fit, code)
-    )
+    components, mean = _in_raw_features(model, learner.get_components(task, full=True), origin)
+    (width, n_features), fit = components.shape, fit_of(learner)
+    X, positions = index.rows.X[rows].astype(float), index.rows.positions[rows]
+    mapped = fit.form.transform_task(X, origin, index.metric_of(fit, code))
     inner = faiss.IndexIDMap(faiss.IndexFlatL2(width))
-    inner.add_with_ids(
-        mapped if isinstance(mapped, np.ndarray) else mapped.toarray(), index.rows.positions[rows]
-    )
+    inner.add_with_ids(mapped if isinstance(mapped, np.ndarray) else mapped.toarray(), positions)
     # Centring comes before the product, or in float32 a large offset would swamp the digits.
-    centre, project = (
-        faiss.CenteringTransform(n_features),
-        faiss.LinearTransform(n_features, width, True),
-    )
+    centre = faiss.CenteringTransform(n_features)
+    project = faiss.LinearTransform(n_features, width, True)
     near = mean.astype(np.float32)
     faiss.copy_array_to_vector(near, centre.mean)
     faiss.copy_array_to_vector(components.astype(np.float32).ravel(), project.A)

@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,25 +48,22 @@ def save(model: Any, path: FilePath) -> None:
         Other Pipeline steps may be scikit-learn's scalers, `Normalizer`, `PCA` or `TruncatedSVD`.
     path : str or path
     """
-    if not isinstance(last_step(model), TaskEstimator):
-        raise TypeError(
-            "save takes a fitted mtml model and then a path; got "
-            f"{type(last_step(model)).__name__}."
-        )
-    check_is_fitted(last_step(model))
+    if not isinstance(last := last_step(model), TaskEstimator):
+        raise TypeError(f"save takes a fitted mtml model, then a path; got {type(last).__name__}.")
+    check_is_fitted(last)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-
-        def write(name: str, values: Array) -> None:
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.lib.format.write_array(entry, values, allow_pickle=False)
-
+        write = partial(add_array, archive)
         header = {"format": "mtml", "version": FORMAT_VERSION, "written_by": __version__}
         text = json.dumps(header | {"model": Encoder(write)(model)}, allow_nan=False).encode()
         if len(text) > _LARGEST_HEADER:
-            raise ValueError(
-                "The model's names and labels take over 256 MiB, the limit for a file."
-            )
+            raise ValueError("The model's names and labels exceed a file's limit of 256 MiB.")
         write("header", np.frombuffer(text, np.uint8))
+
+
+def add_array(archive: zipfile.ZipFile, name: str, values: Array) -> None:
+    """Write one array of a .npz archive, which need not then be in memory with the others."""
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+        np.save(entry, values, allow_pickle=False)
 
 
 def load(path: FilePath) -> Any:
@@ -107,12 +105,8 @@ def _read(archive: Any, path: FilePath, size: int) -> Any:
     if "header.npy" not in sizes:
         raise ModelFileError(f"{path} is an archive, but not an mtml model file: it has no header.")
     total = sum(sizes.values())
-    largest_total = _LARGEST_EXPANSION * size
-    if sizes["header.npy"] > _LARGEST_HEADER + 256 or total > largest_total:
-        raise ModelFileError(
-            f"{path} would unpack to {total / 1e6:,.0f} MB: too large for an mtml model of its "
-            "size."
-        )
+    if sizes["header.npy"] > _LARGEST_HEADER + 256 or total > _LARGEST_EXPANSION * size:
+        raise ModelFileError(f"{path} unpacks to {total / 1e6:,.0f} MB: too large for its size.")
     require_memory(total, "It", "")
     # NumPy stops where an array's own header says, which may be before the checksum is tested.
     if damaged := archive.zip.testzip():

@@ -142,9 +142,7 @@ def _write_workbook(table: pd.DataFrame, file: BinaryIO) -> None:
                 if isinstance(value, str):
                     sheet.write_string(row, column, value)
                 elif isinstance(value, datetime):
-                    sheet.write_datetime(
-                        row, column, value, day if value.time() == time() else moment
-                    )
+                    sheet.write(row, column, value, day if value.time() == time() else moment)
                 elif value is not None:
                     sheet.write(row, column, value)
     file.write(content.getbuffer())

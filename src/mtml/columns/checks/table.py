@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,18 +25,18 @@ _MOST_OF_A_KIND = 5
 _FEWEST_OF_A_CLASS = 10
 
 
-class _Cells(NamedTuple):
+class _Cells:
     """An encoded table. `sources` has each feature's column, and `tasks` codes into `names`."""
 
-    features: Array
-    gaps: Array
-    sources: Array
-    columns: list[Hashable]
-    roles: Array
-    tasks: Array
-    names: list[Hashable]
+    def __init__(self, encoder: TableEncoder, given: TableRows) -> None:
+        self.features, self.gaps = given.features, given.gaps
+        self.columns, self.sources = inputs(encoder), feature_layout(encoder)[0]
+        self.roles = np.array([encoder.roles_[name] for name in self.columns])
+        tasks = np.zeros(len(given.features), int) if given.tasks is None else given.tasks
+        self.tasks, names = pd.factorize(tasks)
+        self.names = names.tolist()
 
-    def finding(self, kind: str, columns: list[Hashable], tasks: Array, **facts: Any) -> Finding:
+    def finding(self, kind: str, columns: list[Hashable], tasks: Any, **facts: Any) -> Finding:
         """Return a finding on some columns, at the tasks with these codes."""
         names = tuple(self.names[task] for task in np.unique(tasks).tolist())
         facts |= {"columns": columns, "n_tasks": len(self.names)}
@@ -55,14 +55,9 @@ class _Cells(NamedTuple):
 
 def check_rows(encoder: TableEncoder, given: TableRows) -> list[Finding]:
     """Return the findings on the rows that `read_training` gave with this encoder."""
-    tasks = np.zeros(len(given.features), int) if given.tasks is None else given.tasks
-    codes, names = pd.factorize(tasks)
-    columns, sources = inputs(encoder), feature_layout(encoder)[0]
-    roles = np.array([encoder.roles_[name] for name in columns])
-    rows = _Cells(given.features, given.gaps, sources, columns, roles, codes, names.tolist())
-
-    size = min(max(_SAMPLE_CELLS // len(columns), 200), _SAMPLE_ROWS)
-    sample = np.argsort(scramble(np.arange(len(codes))))[:size]  # a stride could miss whole tasks
+    rows = _Cells(encoder, given)
+    size = min(max(_SAMPLE_CELLS // len(rows.columns), 200), _SAMPLE_ROWS)
+    sample = np.argsort(scramble(np.arange(len(rows.tasks))))[:size]  # a stride could miss tasks
     values = rows.values(sample)
     coded, in_codes = _codes(rows) if encoder.detect_codes else ([], [])
     findings = [*_names(encoder, given.task_name, rows.names, "The column of tasks")]
@@ -172,9 +167,7 @@ def _units(rows: _Cells, sample: Array, values: Array, coded: list[int]) -> Iter
         by_tasks[tuple(found.tasks)].append(found)
     for tasks, alike in by_tasks.items():
         names = [rows.columns[columns[found.column]] for found in alike]
-        yield rows.finding(
-            "units", names, np.array(tasks), size=alike[0].size, usual=alike[0].usual
-        )
+        yield rows.finding("units", names, tasks, size=alike[0].size, usual=alike[0].usual)
 
 
 def _empty(rows: _Cells) -> Iterator[Finding]:
@@ -191,4 +184,4 @@ def _empty(rows: _Cells) -> Iterator[Finding]:
     for column in np.flatnonzero(empty.any(axis=0)):
         by_tasks[tuple(np.flatnonzero(empty[:, column]))].append(rows.columns[columns[column]])
     for tasks, names in by_tasks.items():
-        yield rows.finding("empty", names, np.array(tasks))
+        yield rows.finding("empty", names, tasks)

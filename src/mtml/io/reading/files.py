@@ -2,17 +2,16 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from mtml.core.text import quote
-from mtml.exceptions import DataWarning, warn
 from mtml.io.atomic import FilePath
-from mtml.io.reading.table import UNNAMED, FileTable, fold
+from mtml.io.reading.table import UNNAMED, FileTable, fold, name_columns
 from mtml.io.reading.text import read_text
 from mtml.io.reading.typed import TYPED, read_typed
 from mtml.io.reading.workbook import WORKBOOKS, read_workbook
@@ -107,10 +106,18 @@ def read_files(
         raise ValueError(f"{twice[0]} is given twice.")
     pieces = []
     for path in paths:
-        tables = _read_file(path, wanted, sheet, encoding, delimiter)
+        tables: Mapping[Any, FileTable]  # by the titles of sheets
+        if (suffix := path.suffix.lower())[1:] in _UNREADABLE:
+            raise ValueError(f"{path}: {suffix} files cannot be read. Save it as .xlsx or .csv.")
+        if suffix in TYPED:
+            tables = {None: read_typed(path)}
+        elif suffix in WORKBOOKS:
+            tables = read_workbook(path, wanted, sheet)
+        else:
+            tables = {None: read_text(path, wanted, encoding, delimiter)}
         if len(tables) > 1 and tasks is None:
             raise ValueError(
-                f"{path} has these columns on sheets {quote(tables)}. Choose with sheet=."
+                f"{path} has the columns on sheets {quote(tables)}. Choose with sheet=."
             )
         pieces += [_Piece(path, title, table) for title, table in tables.items()]
     if len(pieces) == 1 and (not tasks or ORIGIN in pieces[0].table.frame):
@@ -123,33 +130,6 @@ def read_files(
     return replace(table, frame=table.frame.assign(**{ORIGIN: origins}))
 
 
-def _read_file(
-    path: Path,
-    wanted: Sequence[str],
-    sheet: str | None,
-    encoding: str | None,
-    delimiter: str | None,
-) -> dict[str | None, FileTable]:
-    """Return a file's table under None, or a workbook's tables under their sheets' titles."""
-    suffix, source = path.suffix.lower(), str(path)
-    if suffix[1:] in _UNREADABLE:
-        raise ValueError(f"{path}: {suffix} files cannot be read. Save the table as .xlsx or .csv.")
-    if suffix in TYPED:
-        return {None: read_typed(path)}
-    if suffix not in WORKBOOKS:
-        return {None: read_text(path.read_bytes(), source, wanted, encoding, delimiter)}
-    tables, others = read_workbook(path.read_bytes(), source, suffix, wanted, sheet)
-    if others and wanted:
-        next(iter(tables.values())).notes.append(f"Did not read the sheet(s) {quote(others)}.")
-    elif others:  # nothing said which table was meant
-        warn(
-            f"Read the sheet(s) {quote(tables)} of {path}, and not {quote(others)}. Name the one "
-            "that you mean with sheet=.",
-            DataWarning,
-        )
-    return dict(tables.items())
-
-
 def _stack(pieces: list[_Piece]) -> FileTable:
     """Put tables under one another. A row is then called "5 of north.csv"."""
     if len(pieces) == 1:
@@ -159,12 +139,8 @@ def _stack(pieces: list[_Piece]) -> FileTable:
     for piece in pieces:
         frame = piece.table.frame
         names = [spellings.setdefault(fold(name), name) for name in frame.columns]
-        if twice := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(
-                f"{piece} has several columns named {quote(twice)}; rename all but one."
-            )
-        rows = frame.index.astype(str) + f" of {piece}"
-        frames.append(frame.set_axis(names, axis=1).set_axis(rows))
+        frame = name_columns(frame, names, str(piece))
+        frames.append(frame.set_axis(frame.index.astype(str) + f" of {piece}"))
     named = [name for name in spellings.values() if not UNNAMED.fullmatch(name)]
     for piece, frame in zip(pieces, frames, strict=True):
         for note in piece.table.notes:

@@ -10,12 +10,28 @@ import numpy as np
 import pandas as pd
 
 from mtml.core.text import quote
-from mtml.io.reading.headings import Descriptions, is_value
 from mtml.io.reading.table import UNNAMED, fold, name_columns
 
 HEAD_ROWS = 60  # the filled rows among which the header is looked for
 _BLOCK_CELLS = 250_000  # held as Python objects at a time
 _NUMERIC = re.compile(r"[-+]?(?:[0-9]*[.,])?[0-9]+([eE][-+]?[0-9]+)?")
+_MOST_ROWS = 5  # of description under one header
+# A number, amount, limit, date or time, as people write them.
+_VALUE = re.compile(r"(?i:true|false)|[-+−<>≤≥=~$€£¥(.,\s]*[0-9][-+0-9.,:/'%$€£)eETZ\s]*")
+_NO_RESULT = re.compile(
+    r"[-–—.*?]*|#.*|[<>≤≥].*|[-+]?inf(inity)?|n\.?[adr]\.?|n/[ad]|b?[dl]l|lo[dq]|bql|tbd|unknown"
+    r"|missing|pending|refused|absent|skipped|(not|no|below|above|did not|don't|prefer not) .*",
+    re.IGNORECASE,
+)
+_UNIT = re.compile(
+    r"\(.+\)|\[.+\]|[%‰$€£]|°.?|(?!n/[ad]$)[\w^*µ°%]+/[^\W\d][\w^/ .]*|(deg ?)[cf]?"
+    r"|[kcdmµμunp]?(m[23²³]?|g|l|s|mol|v|w|j|hz)|[khm]?pa|kcal|mmhg|bpm|ppm|ppb|rpm|psi|m?bar"
+    r"|usd|eur|gbp|lbs?|oz|ft|in|h|(hr|hour|min|minute|sec|second|day|week|month|yr|year)s?"
+    r"|percent|degrees|units?|counts?|points|(open-ended )?response",
+    re.IGNORECASE,
+)
+_NOTHING = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "?"}
+_SURVEY_CODE = '{"ImportId"'
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells; an empty one is ""
 
@@ -44,13 +60,12 @@ def find_header(head: Sequence[Row], wanted: Sequence[str]) -> Header:
     sizes = [sum(map(bool, cells[margin + 1 :])) for cells in rows]
     ranks = list(zip(matches, sizes, strict=True))
     start = ranks.index(max(ranks))
-    if any(map(is_value, rows[start])):  # a record may be fuller than a header that lacks a name
-        worded = [
-            place
-            for place in range(start)
-            if ranks[place] > (matches[start], sizes[start] / 2)
-            and not any(map(is_value, rows[place]))
+    # A record may be fuller than a header that lacks a name.
+    if any(map(_VALUE.fullmatch, rows[start])):
+        full = [
+            place for place in range(start) if ranks[place] > (matches[start], sizes[start] / 2)
         ]
+        worded = [place for place in full if not any(map(_VALUE.fullmatch, rows[place]))]
         start = max(worded, key=ranks.__getitem__, default=start)
     names = ["" if UNNAMED.fullmatch(name) else name for name in rows[start]]
     while names and not names[-1]:
@@ -76,7 +91,8 @@ def make_frame(rows: Iterator[Row], header: Header, source: str) -> tuple[pd.Dat
     frame = pd.concat(blocks).infer_objects() if len(blocks) > 1 else blocks[0]
     margins = [place for place, name in enumerate(names) if not name and frame[place].isna().all()]
     frame = name_columns(frame, names, source)
-    notes = [f"Skipped {len(at):,} row(s) that {why}: {quote(at)}." for why, at in skipped.items()]
+    reasons = [(why, at) for why, at in skipped.items() if at]
+    notes = [f"Skipped {len(at):,} row(s) that {why}: {quote(at)}." for why, at in reasons]
     return frame.drop(columns=frame.columns[margins]), notes
 
 
@@ -100,11 +116,9 @@ def _skip_headings(
     head = list(islice(rows, 2 * HEAD_ROWS))
     body = [row for row in head if row[0] > header.number]
     texts = [_as_text(cells) for _, cells in body]
-    descriptions = Descriptions(texts, [place for place, name in enumerate(header.names) if name])
-    for number, _ in head[: len(head) - len(body) - 1]:
-        skipped["stand above the header"].append(number)
-    for number, _ in body[: descriptions.count]:
-        skipped["describe the columns"].append(number)
+    descriptions = _Descriptions(texts, [place for place, name in enumerate(header.names) if name])
+    skipped["stand above the header"] = [number for number, _ in head if number < header.number]
+    skipped["describe the columns"] = [number for number, _ in body[: descriptions.count]]
     names = _key(header.names)
     headings = {names} | {_key(cells) for _, cells in head[: len(head) - len(body)]}
     headings |= {_key(cells) for cells in texts[: descriptions.count]}
@@ -154,3 +168,53 @@ def _looks_like_data(names: list[str]) -> bool:
     numbers = list(filter(_NUMERIC.fullmatch, names))
     counts_columns = numbers == [str(index) for index in range(len(numbers))]  # as pandas does
     return len(numbers) > sum(map(bool, names)) / 2 and not counts_columns
+
+
+class _Descriptions:
+    """Finds the rows that describe the columns, given the first rows under a header.
+
+    A doubtful row is kept: a stray word is then named in an error, but a lost record never is.
+    """
+
+    def __init__(self, body: Sequence[Sequence[str]], named: Sequence[int]) -> None:
+        self.body, self.named = body, named
+        self.count = 0
+        for position, cells in enumerate(body[:_MOST_ROWS]):
+            if any(cell.startswith(_SURVEY_CODE) for cell in cells):
+                self.count = position + 1
+                break
+            if self._has_value(cells):
+                break
+        while self.count < min(len(body), _MOST_ROWS) and self.describes(body[self.count]):
+            self.count += 1
+
+    def describes(self, cells: Sequence[str]) -> bool:
+        """Say whether a row has units or wording over numbers, and nothing that records have."""
+        if self._has_value(cells):
+            return False
+        if len(self.named) > 1 and not "".join(cells).strip("-–—="):  # no units, or a rule
+            return True
+        records = [row for row in self.body if self._has_value(row)]
+        over_numbers = []
+        for index in self.named:
+            cell = cells[index] if index < len(cells) else ""
+            below = [row[index] for row in records if index < len(row) and _says(row[index])]
+            if _says(cell) and cell in below:
+                return False
+            if len([*filter(_VALUE.fullmatch, below)]) > len(below) / 2:
+                over_numbers.append(cell)
+        said = [cell for cell in over_numbers if _says(cell)]
+        said = [cell for cell in said if not _NO_RESULT.fullmatch(cell.strip("([])"))]
+        if any(map(_UNIT.fullmatch, said)):
+            return True
+        words = [cell for cell in said if not cell[0].isdigit()]
+        if len(words) <= len(over_numbers) / 2:
+            return False
+        return len(set(words)) > 1 or words[0].endswith("?")
+
+    def _has_value(self, cells: Sequence[str]) -> bool:
+        return any(_VALUE.fullmatch(cells[index]) for index in self.named if index < len(cells))
+
+
+def _says(cell: str) -> bool:
+    return cell.lower() not in _NOTHING

@@ -62,9 +62,7 @@ def fold(name: str) -> str:
 def name_columns(frame: pd.DataFrame, names: Iterable[Any], source: str) -> pd.DataFrame:
     """Give a frame's columns distinct names. One that has none is called as pandas would."""
     written = [str(name).strip() for name in names]
-    written = [
-        f"Unnamed: {i}" if UNNAMED.fullmatch(name) else name for i, name in enumerate(written)
-    ]
+    written = [f"Unnamed: {i}" if UNNAMED.fullmatch(it) else it for i, it in enumerate(written)]
     if twice := [name for name, count in Counter(written).items() if count > 1]:
         raise ValueError(f"{source} has several columns named {quote(twice)}; rename all but one.")
     return frame.set_axis(written, axis=1)

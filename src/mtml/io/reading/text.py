@@ -5,8 +5,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
+from pathlib import Path
 
 import chardet
 import clevercsv
@@ -31,10 +31,10 @@ _GUARD = re.compile(r"^'(?=[=+\-@])")  # how spreadsheets, and our writer, mark 
 
 
 def read_text(
-    content: bytes, source: str, wanted: Sequence[str], encoding: str | None, delimiter: str | None
+    path: Path, wanted: Sequence[str], encoding: str | None, delimiter: str | None
 ) -> FileTable:
-    """Read a file's bytes, finding the encoding and the delimiter unless they are given."""
-    notes = []
+    """Read a file, finding the encoding and the delimiter unless they are given."""
+    content, source, notes = path.read_bytes(), str(path), []
     if encoding is None:
         encoding = _detect_encoding(content)
         if not codecs.lookup(encoding).name.startswith("utf"):
@@ -57,12 +57,14 @@ def read_text(
     if like_r and b"NA" in content:
         notes.append("Took any bare NA as an empty cell, since other text is quoted.")
 
-    with _allowing_long_cells():
+    limit = csv.field_size_limit(_LONGEST_CELL)  # it is the whole process's, so put it back
+    try:
         rows = filter(is_filled, _parse(lines, source, delimiter, like_r))
         if not (head := list(islice(rows, HEAD_ROWS))):
             raise ValueError(f"{source} is empty.")
-        header = find_header(head, wanted)
-        frame, skipped = make_frame(chain(head, rows), header, source)
+        frame, skipped = make_frame(chain(head, rows), find_header(head, wanted), source)
+    finally:
+        csv.field_size_limit(limit)
     frame.attrs["delimiter"] = delimiter
     name = encoding.replace("_", "-").upper().removesuffix("-SIG")
     form = f"{name} text with {_DELIMITERS.get(delimiter, repr(delimiter))}"
@@ -107,15 +109,6 @@ def _quotes_all_text(lines: list[str], delimiter: str) -> bool:
     )
     bare = re.split(rf"[\r\n{re.escape(delimiter)}]", _QUOTED.sub('"', text))
     return needless and not any(_WORD.match(cell.strip()) for cell in bare)
-
-
-@contextmanager
-def _allowing_long_cells() -> Iterator[None]:
-    limit = csv.field_size_limit(_LONGEST_CELL)  # it is the whole process's, so put it back
-    try:
-        yield
-    finally:
-        csv.field_size_limit(limit)
 
 
 def _parse(lines: Iterable[str], source: str, delimiter: str, like_r: bool) -> Iterator[Row]:

@@ -43,9 +43,7 @@ def blaming(source: str, suffix: str) -> Iterator[None]:
         cause = printable(" ".join(str(error).split()))[:200]
         if isinstance(error, MemoryError):
             raise MemoryError(f"{source} is too large to read. {cause}") from error
-        raise ValueError(
-            f"{source} is not a valid {suffix} file, or is damaged ({cause})."
-        ) from error
+        raise ValueError(f"{source} is damaged, or not a valid {suffix} file ({cause}).") from error
 
 
 def infer_types(frame: pd.DataFrame) -> pd.DataFrame:

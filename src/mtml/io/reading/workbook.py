@@ -3,11 +3,13 @@
 import io
 from collections.abc import Sequence
 from datetime import date, datetime, time
+from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from mtml.core.text import quote
+from mtml.exceptions import DataWarning, warn
 from mtml.io.reading.header import HEAD_ROWS, Header, Row, find_header, is_filled, make_frame
 from mtml.io.reading.sheet_xml import Range, find_uncalculated, read_ods_merges
 from mtml.io.reading.table import FileTable
@@ -17,10 +19,9 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _LARGEST_EXACT = 2**53  # as a float
 
 
-def read_workbook(
-    content: bytes, source: str, suffix: str, wanted: Sequence[str], sheet: str | None
-) -> tuple[dict[str, FileTable], list[str]]:
-    """Return the tables of the sheets that have the wanted columns, and the other filled sheets."""
+def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> dict[str, FileTable]:
+    """Return the tables of the sheets that have the wanted columns, and name the other sheets."""
+    content, source, suffix = path.read_bytes(), str(path), path.suffix.lower()
     with blaming(source, suffix):
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     visible = {
@@ -53,7 +54,12 @@ def read_workbook(
         rows, merged = _fill_across(sheets[title], merges[title], header)
         frame, notes = make_frame(iter(rows), header, place)
         tables[title] = FileTable(infer_types(frame), source, f"sheet {title!r}", merged + notes)
-    return tables, [title for title in sheets if title not in tables]
+    if (others := quote(title for title in sheets if title not in tables)) and wanted:
+        next(iter(tables.values())).notes.append(f"Did not read the sheet(s) {others}.")
+    elif others:  # nothing said which table was meant
+        read = f"Read the sheet(s) {quote(tables)} of {path}, and not {others}."
+        warn(f"{read} Name the one that you mean with sheet=.", DataWarning)
+    return tables
 
 
 def _choose_sheets(
@@ -72,11 +78,7 @@ def _choose_sheets(
             return {largest: headers[largest]}
         return _choose_sheets(sheets, visible, names)
     shown, most = max((visible[title], h.n_wanted) for title, h in headers.items() if h.n_wanted)
-    return {
-        title: header
-        for title, header in headers.items()
-        if visible[title] == shown and 2 * header.n_wanted >= most
-    }
+    return {t: it for t, it in headers.items() if visible[t] == shown and 2 * it.n_wanted >= most}
 
 
 def _read_rows(grid: list[list[Any]], merges: list[Range]) -> list[Row]:

@@ -4,20 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from mtml.compute.arrays import Array
-from mtml.io.upgrade import format1, learners, predictors, tables
+from mtml.io.upgrade import format1, format2, predictors
 from mtml.io.upgrade.nodes import Node
 
 Step = Callable[[Node, dict[str, Array]], Any]
-_STEPS_FROM: dict[int, list[Step]] = {
-    1: [format1.upgraded],
-    2: [learners.upgraded, tables.upgraded, predictors.upgraded],
-}
+_STEPS = (1, format1.upgraded), (2, format2.upgraded), (2, predictors.upgraded)
 
 
 def upgrade(node: Any, version: int, arrays: dict[str, Array]) -> Any:
     """Return a header's model in today's format. Any arrays that it gains join `arrays`."""
-    for older, steps in _STEPS_FROM.items():
-        for step in steps if older >= version else []:
+    for older, step in _STEPS:
+        if older >= version:
             node = _rewritten(node, step, arrays)
     return node
 

@@ -18,15 +18,7 @@ _COMMON = {
     "_sklearn_output_config": "output",
 }
 _BELIEF = (
-    "projection",
-    "prior",
-    "descriptor_scale",
-    "asked",
-    "task_weights",
-    "informative",
-    "runs",
-    "posterior",
-    "calibration",
+    "projection prior descriptor_scale asked task_weights informative runs posterior calibration"
 )
 # The fields that records have gained since, as format 1 implied them.
 _GAINED: dict[str, dict[str, Any]] = {
@@ -73,7 +65,7 @@ def _belief(old: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
         else:  # which key was whose question was not kept
             keys = np.zeros(len(arrays[pairs(term)["anchors"]["array"]]), np.uint64)
             answers.append(record("Answers", term=term, keys=new_array(keys, arrays)))
-    kept = {key: old[f"_{key}"] for key in _BELIEF}
+    kept = {key: old[f"_{key}"] for key in _BELIEF.split()}
     return record("Belief", settings=old["_fitted_as"], evidence=evidence, answers=answers, **kept)
 
 
@@ -103,13 +95,9 @@ def _search(old: dict[str, Any], borrow: Any, arrays: dict[str, Array]) -> dict[
         n_given=0,
         n_fitted=-1,
         isolated=not borrow,
-        lends_classes=False,
     )
-    return {
-        "metric": old["metric_"],
-        "encoder": layout and _encoder(layout, arrays),
-        "index": index,
-    }
+    encoder = layout and _encoder(layout, arrays)
+    return {"metric": old["metric_"], "encoder": encoder, "index": index}
 
 
 def _encoder(layout: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""From format 2 to format 3: metric learners."""
+"""From format 2 to format 3: metric learners, and how tables are read."""
 
 import re
 
@@ -32,6 +32,16 @@ def upgraded(node: Node, arrays: dict[str, Array]) -> Node:
         owners = fit["fields"]["memory"] or new_array(np.zeros(0, int), arrays)
         fit = record("Fit", **fit["fields"] | {"memory": owners})
         return node | {"state": node["state"] | {"fit": fit}}
+    if node.get("record") == "Column":
+        # Times with no zone were taken as UTC, and no code was missing unless it was stated.
+        notation = {"decimal": "", "unit": "", "size": 0.0, "order": "", "first_year": 1950}
+        codes = record("Codes", found=(), below=-np.inf, above=np.inf)
+        node["fields"] |= {"notation": record("Notation", **notation, zone="UTC"), "codes": codes}
+        # With no terms and no components, text stays set aside.
+        node["fields"] |= {"is_closed": False, "terms": None}
+    if node.get("estimator") == "TableEncoder" and "columns" in node["state"]:
+        node["options"]["merge_spellings"] = False
+        node["state"]["target"] = None
     return node
 
 
