@@ -14,7 +14,7 @@ from typer.core import TyperCommand, TyperGroup
 
 import mtml
 from mtml.cli import applying, demo, inspecting, learning, updating
-from mtml.cli.flags import option, with_groups
+from mtml.cli.flags import as_command, option
 from mtml.cli.help import arrange
 from mtml.cli.terminal import say
 
@@ -86,7 +86,7 @@ app = typer.Typer(cls=_Group, add_completion=False, pretty_exceptions_enable=Fal
 for heading, commands in _COMMANDS.items():
     for command, first in commands.items():
         _FIRST_FLAGS[name := command.__name__.replace("_", "-")] = first.split()
-        app.command(name, cls=_Command, rich_help_panel=heading)(with_groups(command))
+        app.command(name, cls=_Command, rich_help_panel=heading)(as_command(command))
 
 
 def _show_version(asked: bool) -> None:

@@ -77,9 +77,7 @@ def contributions(
 def neighbors(
     query: flags.Query,
     count: flags.Count = 5,
-    exclude_self: Annotated[
-        bool, option("On the training table: skip each row itself.", "--exclude-self")
-    ] = False,
+    exclude_self: Annotated[bool, "On the training table: skip each row itself."] = False,
     others: flags.OtherTasks = False,
 ) -> None:
     """List each row's nearest training rows.
@@ -100,8 +98,8 @@ def neighbors(
 
 def transform(
     query: flags.Query,
-    queries: Annotated[Name, option("For an adapter: the queries to map.")] = None,
-    documents: Annotated[Name, option("For an adapter: the documents to map.")] = None,
+    queries: Annotated[Name, "For an adapter: the queries to map."] = None,
+    documents: Annotated[Name, "For an adapter: the documents to map."] = None,
 ) -> None:
     """Map each row to a vector, for a search by other software.
 

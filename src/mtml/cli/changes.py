@@ -99,10 +99,7 @@ def add_task(
     X = None if rows is None else rows.X
     saved.model.add_task(X, y if n_labelled else None, task=task, **options)
     if n_labelled:
-        left = (
-            f", and left out {len(y) - n_labelled:,} with no label" if n_labelled < len(y) else ""
-        )
-        say(f"Added task {task!r} from {n_labelled:,} row(s){left}.")
+        say(f"Added task {task!r}: {n_labelled:,} of its {len(y):,} row(s) have a label.")
     else:
         source = "what the tasks share" if described is None else "its descriptor"
         say(f"Task {task!r} has no labels (see --label), so it relies on {source}.")

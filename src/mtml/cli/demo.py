@@ -26,10 +26,8 @@ _NEW_PATIENT = (
 
 def demo(
     context: typer.Context,
-    folder: Annotated[Path, option("Where to write; mtml-demo by default.")] = Path("mtml-demo"),
-    splits: Annotated[
-        int, option("The folds of the test; 4 by default.", min=2, max=MOST_FOLDS)
-    ] = 4,
+    folder: Annotated[Path, "Where to write; mtml-demo by default."] = Path("mtml-demo"),
+    splits: Annotated[int, option("Folds of the test; 4 by default.", min=2, max=MOST_FOLDS)] = 4,
     seed: Annotated[int, option("The seed of the table and of the folds.", min=0)] = 0,
 ) -> None:
     """Try mtml on a made-up table of patients.

@@ -1,11 +1,14 @@
-"""The arguments that several commands take."""
+"""The arguments that several commands take.
+
+A flag is annotated with its help or, if it needs other names or limits, with an `option`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
@@ -13,7 +16,7 @@ MOST_FOLDS = 10_000
 
 
 def option(text: str, *names: str, value: str | None = None, **limits: Any) -> Any:
-    """Return a flag, by default named after its parameter. `value` is a word for what it takes."""
+    """Return a flag, by default named after its parameter. `value` names what it takes."""
     return typer.Option(*names, help=text, metavar=value, show_default=False, **limits)
 
 
@@ -25,25 +28,21 @@ def argument(name: str, text: str) -> Any:
 Name = str | None
 Names = list[str] | None
 Data = Annotated[
-    list[Path], argument("DATA", "Tables: CSV, Excel, .ods, Parquet, Stata, SPSS, JSON or .npz.")
+    list[Path], argument("DATA", "CSV, Excel, .ods, Parquet, Stata, SPSS, JSON, .npz.")
 ]
 Model = Annotated[Path, argument("MODEL", "A file from `mtml fit` or `mtml.save`.")]
 NewModel = Annotated[Path, option("The model file to write.", "--output", "-o")]
 Output = Annotated[Path | None, option("Write the result to this file.", "--output", "-o")]
 Json = Annotated[bool, option("Give the result as JSON.", "--json")]
 Seed = Annotated[int, option("The same seed gives the same result.", min=0, max=2**32 - 1)]
-TimeBudget = Annotated[float | None, option("Seconds to aim for.")]
-TaskName = Annotated[
-    Name, option("The task of all rows, if DATA has no task column.", value="TASK")
-]
+TimeBudget = Annotated[float | None, "Seconds to aim for."]
+TaskName = Annotated[Name, option("The rows' task, if DATA has no task column.", value="TASK")]
 OtherTasks = Annotated[bool, option("Also give rows borrowed from other tasks.", "--other-tasks")]
-Count = Annotated[
-    int, option("Training rows for each row; 5 by default.", "--neighbors", "-k", min=1)
-]
-Pairs = Annotated[Path | None, option("A table with the columns first, second and similar.")]
-Triplets = Annotated[Path | None, option("A table with the columns anchor, near and far.")]
+Count = Annotated[int, option("How many a row; 5 by default.", "--neighbors", "-k", min=1)]
+Pairs = Annotated[Path | None, "A table with the columns first, second and similar."]
+Triplets = Annotated[Path | None, "A table with the columns anchor, near and far."]
 Descriptors = Annotated[
-    Path | None, option("For --method bayes: a table of each task's name, and numbers about it.")
+    Path | None, "For --method bayes: a table of each task's name, and numbers about it."
 ]
 
 
@@ -67,9 +66,7 @@ class Reading:
             value="[COLUMN=]VALUE",
         ),
     ] = None
-    merge_spellings: Annotated[
-        bool, option("Take tasks and codes such as AA and aa as one.", "--merge-spellings")
-    ] = False
+    merge_spellings: Annotated[bool, "Take tasks and codes such as AA and aa as one."] = False
     dates: Annotated[
         Literal["day-first", "month-first", "year-first"] | None,
         option("How to read 01/02/2024: day-first, month-first or year-first.", value="ORDER"),
@@ -93,7 +90,7 @@ class Training(Reading):
     """A table to learn from, and what its columns are."""
 
     data: Data
-    label: Annotated[Names, option("The column to predict. Repeat it for more.")] = None
+    label: Annotated[Names, "The column to predict. Repeat it for more."] = None
     task: Annotated[
         Names,
         option(
@@ -101,10 +98,10 @@ class Training(Reading):
             "combination is a task. With none, each file or sheet is."
         ),
     ] = None
-    id: Annotated[Names, option("A column that names rows, and is not learned from.")] = None
-    ignore: Annotated[Names, option("Columns to leave out. Repeat it, or list them: a,b.")] = None
-    one_hot: Annotated[Names, option("Columns to take as categories, even if numbers.")] = None
-    features: Annotated[Names, option("Use only these columns of numbers, and --one-hot.")] = None
+    id: Annotated[Names, "A column that names rows, and is not learned from."] = None
+    ignore: Annotated[Names, "Columns to leave out. Repeat it, or list them: a,b."] = None
+    one_hot: Annotated[Names, "Columns to take as categories, even if numbers."] = None
+    features: Annotated[Names, "Use only these columns of numbers, and --one-hot."] = None
     seed: Seed = 0
 
 
@@ -116,7 +113,7 @@ class Learning(Training):
         Literal["classes", "number"] | None,
         option("Take the label as classes, or as a number. Found by default.", value="KIND"),
     ] = None
-    group: Annotated[Name, option("A column that ties rows, as one patient's visits.")] = None
+    group: Annotated[Name, "A column that ties rows, as one patient's visits."] = None
     text_encoder: Annotated[
         Name, option("Embed text with this sentence-transformers model or folder.", value="NAME")
     ] = None
@@ -128,9 +125,7 @@ class Learning(Training):
             value="NAME",
         ),
     ] = None
-    standardize: Annotated[
-        bool, option("For a --method: give every column unit variance.", "--standardize")
-    ] = False
+    standardize: Annotated[bool, "For a --method: give every column unit variance."] = False
     time_budget: TimeBudget = None
     jobs: Annotated[int | None, option("The most cores to use; -1 is all.", max=10_000)] = None
 
@@ -141,13 +136,13 @@ class Query(Reading):
 
     model_file: Model
     data: Data
-    task: Annotated[Names, option("The column of tasks; by default the model's.")] = None
+    task: Annotated[Names, "The column of tasks; by default the model's."] = None
     as_task: Annotated[Name, option("Take every row as this task's.", value="TASK")] = None
     unknown: Annotated[
         Literal["error", "shared"],
-        option("On a task that the model lacks: stop, or answer from what the tasks share."),
+        "On a task that the model lacks: stop, or answer from what the tasks share.",
     ] = "error"
-    keep_columns: Annotated[Names, option("More columns to copy to the result, or all.")] = None
+    keep_columns: Annotated[Names, "More columns to copy to the result, or all."] = None
     output: Output = None
     as_json: Json = False
     seed: Seed = 0
@@ -157,21 +152,19 @@ class Query(Reading):
 class Prediction:
     """What to say of each row."""
 
-    probabilities: Annotated[bool, option("Add every class's probability.", "--probabilities")] = (
-        False
-    )
+    probabilities: Annotated[bool, "Add every class's probability."] = False
     risk_threshold: Annotated[
-        float | None, option("With two classes: predict the rarer one from this probability on.")
+        float | None, "Of two classes, predict the rarer from this risk on."
     ] = None
     level: Annotated[
-        float | None, option("For a number: the chance that its interval holds it; 0.9 by default.")
+        float | None, "The chance that an interval holds the number; 0.9 by default."
     ] = None
     quantiles: Annotated[Name, option("For a number: add these, as 0.1,0.9.", value="LIST")] = None
     keep: Annotated[
-        float | None, option('Answer "unknown" for all but this share of ordinary rows, as 0.95.')
+        float | None, 'Answer "unknown" for all but this share of ordinary rows, as 0.95.'
     ] = None
     precision: Annotated[
-        float | None, option('Answer "unknown" until this share of the answers is right, as 0.9.')
+        float | None, 'Answer "unknown" until this share of the answers is right, as 0.9.'
     ] = None
 
 
@@ -184,8 +177,8 @@ class Update:
     as_json: Json = False
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each field of a dataclass parameter as a parameter of the command itself."""
+def as_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Return a command as typer takes it, with the fields of its dataclasses as parameters."""
     own = signature(command).parameters
     groups = [name for name in own if is_dataclass(own[name].annotation)]
     fields = {name: signature(own[name].annotation).parameters for name in groups}
@@ -196,11 +189,18 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             values[name] = own[name].annotation(**{key: values.pop(key) for key in members})
         command(**values)
 
-    parameters = [
-        parameter.replace(kind=Parameter.KEYWORD_ONLY)
-        for name in own
-        for parameter in (fields[name].values() if name in fields else [own[name]])
-    ]
+    parts = (fields[name].values() if name in fields else [own[name]] for name in own)
+    parameters = [_for_typer(parameter) for part in parts for parameter in part]
     flat.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return flat
+
+
+def _for_typer(parameter: Parameter) -> Parameter:
+    if not get_args(parameter.annotation):  # typer's own context
+        return parameter
+    kind, flag = get_args(parameter.annotation)
+    if isinstance(flag, str):  # a switch that is given its name gets no --no-NAME
+        names = ["--" + parameter.name.replace("_", "-")] if kind is bool else []
+        flag = option(flag, *names)
+    return parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=Annotated[kind, flag])

@@ -29,7 +29,7 @@ def export(
     other_tasks: flags.OtherTasks = False,
     part: Annotated[
         Literal["whole", "shared", "own"],
-        option("For --method boost, hinge or lmnn: only what tasks share, or each one's own part."),
+        "For --method boost, hinge or lmnn: only what tasks share, or each one's own part.",
     ] = "whole",
     draws: Annotated[
         int | None, option("For --method bayes: add up to N posterior draws of each metric.", min=1)

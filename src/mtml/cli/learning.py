@@ -39,7 +39,7 @@ def fit(
     With --pairs or --triplets in place of a label, the model only searches. They name rows by
     --id, or by position from 0.
     """
-    from mtml.cli import models, side_tables, summaries, tables
+    from mtml.cli import models, side_tables, summaries, tables, wording
 
     check_outputs([output], [*given.data, pairs, triplets, descriptors])
     if not (given.label or pairs or triplets):
@@ -66,7 +66,9 @@ def fit(
         side_tables.fit_with_constraints(model, rows, beside, constraints)
     else:
         model.fit(rows.X, rows.y, groups=rows.groups, **beside)
-    summaries.say_what_was_done(model)
+    wording.say_notes(model.notes_)
+    say("To change a column's use: --ignore, --id, --one-hot or --features.")
+    summaries.say_doubts(model)
     if automatic and not given.target and (rows.is_number or model.classes_.dtype.kind in "iuf"):
         taken, other = ("a number", "classes") if rows.is_number else ("classes", "number")
         say(f"Took the label as {taken}; --target {other} changes that.")
@@ -77,16 +79,10 @@ def fit(
 
 def compare(
     given: flags.Learning,
-    report: Annotated[Path | None, option("Also write an HTML report, with figures.")] = None,
-    examples: Annotated[
-        bool, option("In the report, explain a few rows, with their ids.", "--examples")
-    ] = False,
-    time: Annotated[
-        Name, option("Learn from the past and score what follows; by default, by a date column.")
-    ] = None,
-    no_time: Annotated[
-        bool, option("Hold out rows at random, despite dates.", "--no-time")
-    ] = False,
+    report: Annotated[Path | None, "Also write an HTML report, with figures."] = None,
+    examples: Annotated[bool, "In the report, explain a few rows, with their ids."] = False,
+    time: Annotated[Name, "Test on later rows, by this column; by default, by a date."] = None,
+    no_time: Annotated[bool, "Hold out rows at random, despite dates."] = False,
     scoring: Annotated[
         str,
         option(
@@ -162,10 +158,8 @@ def compare(
 
 def theory(
     given: flags.Training,
-    radius: Annotated[float | None, option("The largest distance any two rows can have.")] = None,
-    confidence: Annotated[
-        float, option("The chance that all bounds hold; 0.95 by default.")
-    ] = 0.95,
+    radius: Annotated[float | None, "The largest distance any two rows can have."] = None,
+    confidence: Annotated[float, "The chance that all bounds hold; 0.95 by default."] = 0.95,
     pairs: flags.Pairs = None,
     triplets: flags.Triplets = None,
     output: flags.Output = None,
@@ -204,18 +198,16 @@ def adapt(
     data: flags.Data,
     output: flags.NewModel,
     reading: flags.Reading,
-    queries: Annotated[str, option("The queries' vectors: lists, or a matrix in a .npz file.")],
-    documents: Annotated[str, option("The vector of the document that answers each query.")],
-    task: Annotated[Name, option("The column that names each row's task.")] = None,
-    group: Annotated[Name, option("Rows with one value are held out together.")] = None,
-    query_only: Annotated[
-        bool, option("Leave the documents, and their index, untouched.", "--query-only")
-    ] = False,
+    queries: Annotated[str, "The queries' vectors: lists, or a matrix in a .npz file."],
+    documents: Annotated[str, "The vector of the document that answers each query."],
+    task: Annotated[Name, "The column that names each row's task."] = None,
+    group: Annotated[Name, "Rows with one value are held out together."] = None,
+    query_only: Annotated[bool, "Leave the documents, and their index, untouched."] = False,
     hold_out: Annotated[
         Literal["documents", "queries"] | None,
-        option("Validate on new documents (the default), or on new queries for the same ones."),
+        "Validate on new documents (the default), or on new queries for the same ones.",
     ] = None,
-    add_to: Annotated[Path | None, option("Add DATA's tasks to a copy of this adapter.")] = None,
+    add_to: Annotated[Path | None, "Add DATA's tasks to a copy of this adapter."] = None,
     name: flags.TaskName = None,
     time_budget: flags.TimeBudget = None,
     as_json: flags.Json = False,

@@ -172,9 +172,7 @@ def _apply_reading(rows: NewRows, reading: Reading) -> NewRows:
     gaps, keys = encoder.find_gaps(rows.X), pd.Index(inputs(encoder))
     for key in keys[gaps.all(axis=0)] if reading.missing == "fill" else ():
         if key not in encoder.levels_ and rows.X[key].nunique() > 1:
-            raise ValueError(
-                f"No cell of column {rows.used[key]!r} can be read, so none is filled."
-            )
+            raise ValueError(f"No cell of {rows.used[key]!r} can be read, so none is filled.")
     if reading.missing == "drop":
         rows = _leave_out(rows, gaps.any(axis=1), "with an empty cell")
     elif encoder.missing != "error" and gaps.any():

@@ -65,9 +65,7 @@ class Saved:
     def choose_label(self, name: str | None, flag: str) -> "Saved":
         """Return the model that one of several numeric labels has from the other columns alone."""
         if name not in self.labels:
-            raise ValueError(
-                f"This is for one label: name one of {quote(self.labels)} with {flag}."
-            )
+            raise ValueError(f"Name one of the model's labels with {flag}: {quote(self.labels)}.")
         say(f"This is for {name!r} alone, without the other labels.")
         chosen = Saved(self.model.separate_estimators_[name])
         chosen.labels, chosen.labels_are_tasks = [name], False

@@ -93,10 +93,9 @@ def find_descriptor(table: pd.DataFrame, task: Any) -> Array:
 
 def _read_descriptors(path: Path, task_column: str | None) -> pd.DataFrame:
     """Read a table whose tasks are named in the model's task column, or else in its first."""
-    table, keys = tables.read_data([path], Reading(), [task_column]), [str(task_column)]
-    keys = tables.find_listed(
-        table, keys if tables.has_tasks(table, task_column) else table.named[:1]
-    )
+    table = tables.read_data([path], Reading(), [task_column])
+    has_column = tables.has_tasks(table, task_column)
+    keys = tables.find_listed(table, [str(task_column)]) if has_column else table.named[:1]
     if not (numeric := [name for name in table.named if name not in keys]):
         raise ValueError(f"{path} needs a column of tasks, and at least one of numbers.")
     tasks, cells = tables.read_tasks(table, keys), table.frame[numeric]

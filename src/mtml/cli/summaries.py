@@ -5,7 +5,6 @@ from typing import Any
 
 import mtml
 from mtml.cli.terminal import say
-from mtml.cli.wording import say_notes
 from mtml.core.text import format_table, quote
 from mtml.io.description import FINDINGS
 
@@ -34,21 +33,14 @@ def summarize(model: Any, full: bool = False) -> tuple[str, dict[str, Any]]:
     return "\n".join(lines), about
 
 
-def say_what_was_done(model: Any) -> None:
-    """Say what a fit did with the columns and the rows."""
-    say_notes(model.notes_)
-    say("To change a column's use: --ignore, --id, --one-hot or --features.")
-    say_doubts(model)
-
-
 def say_doubts(model: Any, before: Collection[Any] = ()) -> None:
     """List the rows whose labels a regressor doubts, but for the ids that it doubted `before`."""
     rows = getattr(model, "doubted_rows_", None)
     if rows is not None and len(rows := rows[~rows["id"].isin(before)]):
-        cells = [
-            [*row[:2], f"{row[2]:g}", f"{row[3]:.3g}", *row[4:]] for row in rows.to_numpy(object)
-        ]
-        say("These labels look like slips, and are not learned from:", *_list_some([*rows], cells))
+        lines = rows.to_numpy(object)
+        cells = [[id, task, f"{y:g}", f"{guess:.3g}", *more] for id, task, y, guess, *more in lines]
+        say("These labels look like slips, and are not learned from:")
+        say(*_list_some(["id", "task", "given", *rows.columns[3:]], cells))
 
 
 def _list_some(headings: list[str], cells: list[list[Any]]) -> list[str]:
@@ -73,9 +65,8 @@ def _describe_metric(about: dict[str, Any]) -> list[str]:
     if found.get("stop_reason") == "unbounded":
         found["stop_reason"] += " (the metric separates the training triplets, and is fit for use)"
     return [
-        f"{about['model']} with {about['metric']}"
-        if "rows" in about["tasks"][0]
-        else about["metric"],
+        f"model: {about['model']}",
+        f"metric: {about['metric']}",
         *(f"preprocessing: {step}" for step in about["preprocessing"]),
         f"features: {features if isinstance(features, int) else quote(features)}",
         f"width: {about['width']}",

@@ -35,17 +35,14 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         if output.is_char_device():  # /dev/null or a terminal, where nothing is overwritten
             continue
         for other in taken:
-            if output.resolve() == other.resolve() or (
-                output.exists() and other.exists() and output.samefile(other)
-            ):
+            are_linked = output.exists() and other.exists() and output.samefile(other)
+            if are_linked or output.resolve() == other.resolve():
                 raise ValueError(
                     f"Writing {output} would overwrite {other}, which this command also uses. "
                     "Choose another name."
                 )
         if output.is_dir() or not output.resolve().parent.is_dir():
-            raise ValueError(
-                f"Cannot write {output}: it is a folder, or its folder does not exist."
-            )
+            raise ValueError(f"Cannot write {output}: it is a folder, or its folder is missing.")
         taken.append(output)
 
 

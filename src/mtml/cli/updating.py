@@ -17,7 +17,7 @@ def add_rows(
     update: flags.Update,
     data: flags.Data,
     reading: flags.Reading,
-    label: Annotated[Name, option("The label column; by default the model's.")] = None,
+    label: Annotated[Name, "The label column; by default the model's."] = None,
     id_column: Annotated[Name, option("The column of ids; by default the model's.", "--id")] = None,
     name: flags.TaskName = None,
     replace: Annotated[
@@ -65,7 +65,7 @@ def add_task(
     reading: flags.Reading,
     data: Annotated[list[Path] | None, argument("DATA", "The new tasks' rows.")] = None,
     label: Annotated[
-        Names, option("By default the model's. If its tasks are label columns, each is a new task.")
+        Names, "By default the model's. If its tasks are label columns, each is a new task."
     ] = None,
     name: flags.TaskName = None,
     descriptors: flags.Descriptors = None,
@@ -107,10 +107,10 @@ def remove_rows(
     reading: flags.Reading,
     data: Annotated[list[Path] | None, argument("DATA", "Ids, and perhaps their tasks.")] = None,
     ids: Annotated[Names, option("An id. Repeat it for more.", "--id", value="ID")] = None,
-    id_column: Annotated[Name, option("DATA's column of ids; by default the model's.")] = None,
+    id_column: Annotated[Name, "DATA's column of ids; by default the model's."] = None,
     name: Annotated[Name, option("The only task in which to look.", value="TASK")] = None,
-    all_tasks: Annotated[bool, option("An id means the same in all tasks.", "--all-tasks")] = False,
-    lenient: Annotated[bool, option("Pass over ids that no row has.", "--ignore-unknown")] = False,
+    all_tasks: Annotated[bool, "An id means the same in all tasks."] = False,
+    ignore_unknown: Annotated[bool, "Pass over ids that no row has."] = False,
 ) -> None:
     """Erase rows from a copy of a model.
 
@@ -126,7 +126,7 @@ def remove_rows(
         wanted = changes.read_removals(saved, ids or [], data, id_column, task, reading)
         lost = wanted[~changes.find_held(model, wanted["id"], wanted["task"])].to_numpy()
         listed = quote(one if owner is None else f"{one} in {owner}" for one, owner in lost)
-        if listed and not lenient:
+        if listed and not ignore_unknown:
             raise ValueError(f"No row has the id {listed}. Use --ignore-unknown to pass over it.")
         if listed:
             say(f"Passed over {len(lost):,} id(s) that no row has: {listed}.")

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from functools import partial
 from typing import Any
 
@@ -23,18 +22,6 @@ from mtml.io.upgrade import upgrade
 FORMAT_VERSION = 3
 _LARGEST_HEADER = 2**28
 _LARGEST_EXPANSION = 100
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,  # an offset that points before the start of the file
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    RuntimeError,
-    ArithmeticError,
-)
 
 
 def save(model: Any, path: FilePath) -> None:
@@ -92,11 +79,11 @@ def load(path: FilePath) -> Any:
         try:
             with np.load(file, allow_pickle=False) as archive:
                 return _read(archive, path, size)
-        except ModelFileError:
+        except (ModelFileError, ImportError, Warning):
             raise
         except MemoryError as error:
             raise ModelFileError(f"{path} is too large to load. {error}") from error
-        except _DAMAGE as error:
+        except Exception as error:  # damage may show in the archive, the header or any class
             raise ModelFileError(f"{path} is truncated or damaged ({error}).") from error
 
 

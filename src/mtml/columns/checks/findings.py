@@ -113,7 +113,7 @@ _WORDING = {  # for each kind, the problem and the remedy
         "predictions.",
     ),
     "target_range": (
-        "The new targets lie far outside the model's: they are near {size}.",
+        "The new labels lie far outside the model's: they are near {size}.",
         "Check their units.",
     ),
     "few_voters": (

@@ -116,9 +116,7 @@ def read_files(
         else:
             tables = {None: read_text(path, wanted, encoding, delimiter)}
         if len(tables) > 1 and tasks is None:
-            raise ValueError(
-                f"{path} has the columns on sheets {quote(tables)}. Choose with sheet=."
-            )
+            raise ValueError(f"{path} has the columns on {quote(tables)}. Choose with sheet=.")
         pieces += [_Piece(path, title, table) for title, table in tables.items()]
     if len(pieces) == 1 and (not tasks or ORIGIN in pieces[0].table.frame):
         return pieces[0].table

@@ -62,9 +62,8 @@ def find_header(head: Sequence[Row], wanted: Sequence[str]) -> Header:
     start = ranks.index(max(ranks))
     # A record may be fuller than a header that lacks a name.
     if any(map(_VALUE.fullmatch, rows[start])):
-        full = [
-            place for place in range(start) if ranks[place] > (matches[start], sizes[start] / 2)
-        ]
+        least = matches[start], sizes[start] / 2
+        full = [place for place in range(start) if ranks[place] > least]
         worded = [place for place in full if not any(map(_VALUE.fullmatch, rows[place]))]
         start = max(worded, key=ranks.__getitem__, default=start)
     names = ["" if UNNAMED.fullmatch(name) else name for name in rows[start]]
