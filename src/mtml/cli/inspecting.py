@@ -7,6 +7,7 @@ import mtml
 from mtml.cli import flags
 from mtml.cli.flags import Name, option
 from mtml.cli.terminal import check_outputs, say, show
+from mtml.core.text import quote
 
 
 def inspect(path: flags.Model, output: flags.Output = None, as_json: flags.Json = False) -> None:
@@ -73,4 +74,4 @@ def export(
     if draws:
         say("Its array `draws` holds the matrices M, for which d² = (a − b)ᵀM(a − b).")
     what = "the metric" if part == "whole" else f"the {part} part of the metric"
-    show(f"Wrote {output}, with {what} of {len(tasks):,} task(s).", content, as_json)
+    show(f"Wrote {output}, with {what} of task {quote(tasks, 3)}.", content, as_json)

@@ -136,7 +136,7 @@ def _make_distinct(name: str, taken: Collection[str]) -> str:
 def _match_columns(saved: Saved, table: FileTable, tasks: list[str]) -> list[str]:
     """Return the table's name for each of a model's columns: by name, or else by position."""
     if saved.is_named:
-        advice = "The model learned from it. If it cannot be known in time, fit with --ignore."
+        advice = "Add what is lacking, with empty cells if need be, or fit again with --ignore."
         return table.require(list(map(str, saved.features)), advice)
     names, size = [name for name in table.named if name not in tasks], len(saved.features)
     matrix = [f"X{position}" for position in range(size)]  # as in an .npz file

@@ -84,10 +84,13 @@ def _word_error(error: ValueError, flags: Collection[str]) -> str:
         remedy = _CELL_REMEDIES.get(error.option or "", "")
         return f"row {error.row}, column {error.column!r} {error.problem}. {remedy}".rstrip()
     if isinstance(error, UnknownTaskError) and error.tasks:
-        remedy = "`mtml add-task` adds a task, and --merge-spellings overlooks letter case."
+        remedy = "Add it with `mtml add-task`, or give --merge-spellings if only its case differs."
         if "--unknown" in flags:
-            remedy += " Name its task with --as-task, or use what all share with --unknown shared."
+            remedy += " --unknown shared answers from what the tasks share."
         return f"Task {quote(error.tasks)} is not among the model's. {remedy}"
+    subject, _, rest = str(error).partition(" ")
+    if (flag := "--" + subject.replace("_", "-")) in flags and rest.startswith(("is ", "must ")):
+        return f"{flag} {rest}"
     return _name_flags(str(error), flags)
 
 

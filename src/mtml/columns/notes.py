@@ -16,7 +16,7 @@ _SENTENCES = {
     "vector": "Used as vectors: {}.",
     "text": "Used as text: {}.",
     "worded": "Also used the words in the values of: {}.",
-    "capped": "Gave a feature to only the most frequent levels of: {}.",
+    "capped": "Kept only the most frequent values of: {}.",
     "id": "Set aside as ids: {}.",
     "code": "Set aside as codes or single words that nearly all differ: {}.",
     "constant": "Set aside as constant: {}.",

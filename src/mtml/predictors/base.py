@@ -605,7 +605,7 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         self._learn_ranges()
         if rows.classes is not None:
             self.classes_ = rows.classes
-        left_out = [f"Left out {self.n_unlabelled_:,} row(s) with no target."]
+        left_out = [f"Left out {self.n_unlabelled_:,} row(s) with no label."]
         self.notes_ = self.encoder_.notes_ + (left_out if self.n_unlabelled_ else [])
         self.notes_ += model.target.describe() + describe_clocks(model, columns_of(self.encoder_))
 

@@ -168,8 +168,8 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
         found = self._predict(partial(_quantiles, levels=levels), np.array(blank), X, tasks)
         if self._is_blind():
             warn(
-                "Intervals have no width, as the targets that were learned together are all "
-                "equal. Add rows whose targets vary.",
+                "Intervals have no width, as the labels that were learned together are all "
+                "equal. Add rows whose labels vary.",
                 DataWarning,
             )
         return found
@@ -186,7 +186,7 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
         is_here = self._parts is None
         if count := model.rows.extras["doubted"].sum() if is_here else len(self.doubted_rows_):
             self.notes_.append(
-                f"Doubted {count:,} target(s), which lie far from what all else suggests, and did "
+                f"Doubted {count:,} label(s), which lie far from what all else suggests, and did "
                 "not learn from them. robust=False undoes that."
             )
 

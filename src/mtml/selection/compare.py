@@ -174,7 +174,7 @@ def compare(
         )
     notes += [diagnostic.message for diagnostic in warned] + rows.notes
     if study.apart and not study.has_classes:
-        notes.append("The squared error is in variances of each task's target.")
+        notes.append("The squared error is in variances of each task's label.")
     if time_budget is not None:  # for the report's one fit
         set_everywhere(model, "time_budget", time_budget / 10)
     name = getattr(y, "name", None)

@@ -87,7 +87,7 @@ def _find_scorable(problem: Problem, y: Array, shares_labels: bool) -> Array:
     """Mark the tasks whose targets vary, or are so few that they may agree by chance."""
     varied = np.array([np.ptp(y[problem.rows[rows]]) > 0 for rows in spans(problem.bounds)])
     if not varied.any():
-        raise ValueError("There is nothing to learn from: in each task, all targets are the same.")
+        raise ValueError("There is nothing to learn from: in each task, all labels are the same.")
     if y.dtype.kind != "f" and len(np.unique(y)) == len(y):
         raise ValueError("There is nothing to learn from: no label occurs twice.")
     if y.dtype.kind != "f" and is_rare(np.bincount(y)):  # many rows may lack it by chance

@@ -118,7 +118,7 @@ def read_labelled_rows(
     units, repeats = _find_repeats(problem, sources, rows.table, rows.ids, y)
     notes = [finding.message for share, finding in repeats if share < _NOTABLE]
     if rows.n_unlabelled:
-        notes.append(f"Left out {rows.n_unlabelled:,} row(s) with no target.")
+        notes.append(f"Left out {rows.n_unlabelled:,} row(s) with no label.")
     id_columns = (rows.table[n].to_numpy() for n in rows.table if encoder.roles_[n] == "id")
     return Reading(
         model=model,

@@ -24,15 +24,15 @@ _NODES = (np.arange(64) + 0.5) / 64  # the quantiles whose mean is the expected 
 _PRIOR_ROWS = 5  # that an added task's width starts with
 _SLOPE_PENALTY, _TILT_SPREAD = 8.0, 0.15
 _AT_A_BOUND = 0.02  # of the rows, which must have the least or the greatest target
-_SKEWED = "The target is skewed, so it is modelled by its {}. Answers are in its own units."
+_SKEWED = "The label is skewed, so it is modelled by its {}. Answers are in its own units."
 _POWERS = {
     0.5: _SKEWED.format("square root"),
     0.25: _SKEWED.format("fourth root"),
     0.0: _SKEWED.format("logarithm"),
 }
 _MODES = {
-    BY_SIZE: "Tasks differ in size, so each one's targets are measured against their own mean.",
-    BY_SPREAD: "Tasks differ in spread, so each one's targets are measured against their own.",
+    BY_SIZE: "Tasks differ in size, so each one's labels are measured against their own mean.",
+    BY_SPREAD: "Tasks differ in spread, so each one's labels are measured against their own.",
 }
 
 
@@ -142,7 +142,7 @@ class Numbers(Target):
         notes = [_POWERS.get(self.scale.power), _MODES.get(self.scale.mode)]
         for side, bound in zip(("below", "above"), self.bounds, strict=True):
             if np.isfinite(bound):
-                notes.append(f"No target is {side} {bound:g}, so no answer is.")
+                notes.append(f"No label is {side} {bound:g}, so no answer is.")
         return [note for note in notes if note]
 
     def for_tasks(self, tasks: Array) -> Self:
