@@ -62,5 +62,5 @@ def test_a_warning_carries_its_finding_and_points_at_the_caller():
 def test_added_targets_in_other_units_are_named():
     X, y, tasks = draw(mtml.AutoRegressor)
     model = mtml.AutoRegressor().fit(X, y, tasks=tasks).add_rows(X[:2], y[:2], tasks=tasks[:2])
-    with pytest.warns(mtml.DataWarning, match="targets"):
+    with pytest.warns(mtml.DataWarning, match="labels"):
         model.add_rows(X[:2], 1000 * np.abs(y).max() + y[:2], tasks=tasks[:2])

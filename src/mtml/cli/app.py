@@ -82,7 +82,9 @@ class _Command(TyperCommand):
             raise OSError(f"{error.filename}: {error.strerror}") from error
 
 
-app = typer.Typer(cls=_Group, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=_Group, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich"
+)
 for heading, commands in _COMMANDS.items():
     for command, first in commands.items():
         _FIRST_FLAGS[name := command.__name__.replace("_", "-")] = first.split()
