@@ -48,6 +48,7 @@ class Study(Experiment):
     def __init__(self, options):
         super().__init__(options)
         self.splits = dict(zip(SHARES, options.splits, strict=True))
+        self.rank_share = options.rank_share
         self.sets = {
             FEW: list(DATA_SETS),
             MANY: [name for name in DATA_SETS if name in ("Isolet", *options.large)],
@@ -187,7 +188,7 @@ def ranks(study):
         chosen = study.tuned(low_rank_methods(30)["mt-LRBML"], name, FEW)
         grid = [chosen._replace(options=chosen.options | {"n_components": k}) for k in values]
         full = mt_bml(chosen.options["lambda_shared"])
-        *low, unlimited = study.errors([*grid, full], name, MANY)
+        *low, unlimited = study.errors([*grid, full], name, study.rank_share)
         for rank, found in zip(values, low, strict=True):
             errors[name, "mt-LRBML", rank], errors[name, "mt-BML", rank] = found, unlimited
         for rank in RIVAL_RANKS:
@@ -195,7 +196,7 @@ def ranks(study):
             del rivals["mt-LRBML"]
             for method, grid in rivals.items():
                 best = study.tuned(grid, name, FEW)
-                (errors[name, method, rank],) = study.errors([best], name, MANY)
+                (errors[name, method, rank],) = study.errors([best], name, study.rank_share)
 
     def gain(name, before, after):
         return errors[name, "mt-LRBML", before] - errors[name, "mt-LRBML", after]
@@ -328,6 +329,7 @@ def main():
     )
     meaning = "the data sets on which all baselines run at share 0.5 too, besides Isolet"
     arguments.add_argument("--large", nargs="*", choices=DATA_SETS, default=DATA_SETS, help=meaning)
+    arguments.add_argument("--rank-share", type=float, choices=SHARES, default=MANY)
     options, chosen = parse_parts(arguments, (shares, ranks, penalty, time, untested))
     if min(*options.splits, len(options.seeds)) < 2:
         arguments.error("an interval needs at least two splits")

@@ -22,7 +22,7 @@ def test_tuning_reports_the_test_errors_of_the_best_setting(tmp_path, share, n_s
     X, y, task = make_tasks(n_tasks=2, n_per_task=240, random_state=0)
     np.savez(tmp_path / "letter", X=X, y=y, task=task)
     options = {"jobs": 1, "quick": False, "seeds": [0, 1, 2], "splits": [3, 2], "large": []}
-    study = Study(Namespace(data=tmp_path, out=tmp_path, **options))
+    study = Study(Namespace(data=tmp_path, out=tmp_path, rank_share=0.5, **options))
     best = Setting("MultitaskLDA", {})
     grid = [Setting("Euclidean", {}), Setting("MultitaskLDA", {"n_components": 1}), best]
     case = replace(CASES["letter"], train_rows=share)
