@@ -44,9 +44,9 @@ class BayesianMultitaskMetric(Learner):
     Parameters
     ----------
     model : {"auto", "rectified", "paper"}, default="auto"
-        "rectified" learns many small bases from random pairs; its chains mix, and its intervals
-        and probabilities can be trusted. "paper" is the published model (BMDML), whose chains
-        seldom mix on real data. "auto" is "rectified", unless an option marked (paper) is given.
+        "rectified" learns many small bases from random pairs, and is the one for intervals and
+        probabilities. "paper" is the published model (BMDML), whose chains seldom mix on real
+        data. "auto" is "rectified", unless an option marked (paper) is given.
     inference : {"hmc", "slice", "variational"}, default="hmc"
         Hamiltonian Monte Carlo; elliptical slice sampling (paper), which is far slower to mix; or
         a minibatch approximation (paper) for millions of constraints, with too narrow intervals.
@@ -81,11 +81,12 @@ class BayesianMultitaskMetric(Learner):
         is sampled, with `prior_distance` as its prior median.
     whiten : bool, default=True
         Put the bases' isotropic prior on features that are whitened within classes; the rectified
-        model also shrinks the axes along which classes do not differ. With False the prior is on
-        the features as given, as in the paper.
+        model also shrinks the axes along which classes do not differ, and learns from each row as
+        placed by axes that never saw it. With False the prior is on the features as given, as in
+        the paper, though wild cells are still pulled in.
     firefly : bool, default=False
         (paper) Sample exactly while visiting few constraints. It needs a table of n_tasks·d⁴/4
-        numbers, so it suits few features and many constraints.
+        numbers, of at most 1 GiB, so it suits few features and many constraints.
     n_chains : int, default=2
     max_iter : int, default=None
         Sweeps per chain, or variational steps (by default 500). Without it, chains run until R-hat
