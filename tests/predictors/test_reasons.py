@@ -91,6 +91,6 @@ def test_a_risk_threshold_calls_the_rarer_class(rng):
 
 @pytest.mark.parametrize(("share", "event"), [(0.1, "yes"), (0.65, "yes"), (0.9, "no")])
 def test_the_event_is_a_yes_unless_no_is_rare(share, event, rng):
-    X = rng.normal(size=(40, 2))
     y = np.where(np.arange(40) < 40 * share, "yes", "no")
+    X = rng.normal(size=(40, 4)) + (y == "yes")[:, None]
     assert mtml.AutoClassifier().fit(X, y).event_ == event
