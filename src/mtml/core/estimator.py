@@ -1,10 +1,10 @@
 """What every mtml estimator does with its options, its columns and its tasks."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from inspect import cleandoc, signature
-from typing import Any, ClassVar, TypeVar
+from inspect import signature
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,27 +13,13 @@ from sklearn.utils.validation import validate_data
 
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned
+from mtml.core.docstrings import complete_docstring
 from mtml.core.inputs import column_names, split_task_column
 from mtml.core.options import MOST, RULES, Rule, refuse_endless
 from mtml.core.state import Stored, require_fitted
 from mtml.core.tasks import SHARED, codes_in, look_up, require_task
 from mtml.core.text import quote
 from mtml.exceptions import UnknownTaskError
-
-Documented = TypeVar("Documented", bound=type)
-
-
-def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:
-    """Replace each `{name}` in a class's docstring, so that common options are described once."""
-
-    def decorate(cls: Documented) -> Documented:
-        text = cleandoc(cls.__doc__ or "")
-        for name, part in parts.items():
-            text = text.replace("{" + name + "}", cleandoc(part))
-        cls.__doc__ = text
-        return cls
-
-    return decorate
 
 
 def last_step(model: Any) -> Any:
@@ -53,37 +39,46 @@ def with_last_step(model: Any, step: Any) -> Any:
     return Pipeline([*model.steps[:-1], (model.steps[-1][0], step)])
 
 
-TASK_OPTIONS = """
+class TaskEstimator(Stored):
+    """An estimator whose rows each belong to a task.
+
+    A subclass's docstring need not repeat the options and attributes that a base describes.
+
+    Parameters
+    ----------
     task_column : str or int, default=None
         The name or position of the column of X that holds each row's task, in place of
         `tasks=`. Use this form in cross-validation and grid search.
     handle_unknown : {"error", "shared"}, default="error"
         Whether a task that was not seen at fit raises or gets the shared metric.
-"""
 
-TASK_ATTRIBUTES = """
+    Attributes
+    ----------
     tasks_ : ndarray of shape (n_tasks,)
         The tasks seen at fit. A fit without tasks has one, named 0.
     n_features_in_ : int
         The number of columns seen at fit, with the task column.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
-"""
-
-
-class TaskEstimator(Stored):
-    """An estimator whose rows each belong to a task."""
+    """
 
     __metadata_request__fit: ClassVar = {"tasks": True}
 
     _state: ClassVar = {"columns": "_columns"}
     _rules: ClassVar[dict[str, Rule]] = {}  # where it takes less than `RULES` allows
     _most: ClassVar[dict[str, int]] = {}
+    _written: ClassVar[tuple[str, ...]] = (__doc__ or "",)  # its docstring, and then its bases'
 
     task_column: str | int | None
     handle_unknown: str
     tasks_: Array
     _columns: list[Any] | None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("mtml."):
+            cls._written = (cls.__doc__ or "", *cls._written)
+            cls.__doc__ = complete_docstring(cls, cls._written)
 
     def _option(self, name: str) -> Any:
         """Return the value of an option that a wrapper may take from the learner inside it."""

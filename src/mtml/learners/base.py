@@ -34,7 +34,6 @@ from mtml.core.tasks import encode, read_tasks, with_name
 from mtml.exceptions import IgnoredOptionWarning, warn
 from mtml.fitting.blending import adapt, fitted_to_width
 from mtml.fitting.checks import require_room, warn_of_mixed_units, warn_uninformative, zero_metrics
-from mtml.learners.docstrings import complete_docstring
 from mtml.learners.fitted import FittedMetrics, fit_of
 
 GIVEN_COMPARISONS = "it is for making comparisons from labels, and this fit was given comparisons"
@@ -61,8 +60,36 @@ class Learner(FittedMetrics):
     """Checks its inputs, learns one metric per task, and keeps them.
 
     A subclass states its capabilities in `_can`, and implements `_solve`. No hook changes the
-    learner, so one instance can serve many folds, threads or processes. Its docstring need not
-    repeat the options and attributes that a base class describes, or that many learners have.
+    learner, so one instance can serve many folds, threads or processes. The options below
+    are those that many learners have.
+
+    Parameters
+    ----------
+    n_targets : int, default=3
+        The nearest rows of its own class that each row should stay close to.
+    n_impostors : int, default=10
+        The nearest rows of other classes that each row should be kept from.
+    n_components : int, default=None
+        Cut each metric to this rank.
+    whiten : bool, default=True
+        Learn on rows whitened by their shrunk within-class covariance, with wild cells pulled
+        in. False is the published method, on the rows as given. The metric is in X's units.
+    task_weight : "balanced" or mapping, default=None
+        Multiplies each of a task's loss terms. "balanced" gives all tasks the same total, and
+        a task that a mapping leaves out has weight 1.
+    shared_labels : "auto" or bool, default="auto"
+        Whether a label means the same in every task. Only then may rows of different tasks be
+        compared. "auto" tests it on the training rows, where the answer is needed.
+    random_state : int, RandomState or Generator, default=None
+        Pass an int for the same result on every run.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    n_iter_ : int
+    mean_ : ndarray of shape (n_features,)
+        What `transform` subtracts, for every task. Zero after a fit on sparse rows.
     """
 
     _can: ClassVar[Capabilities] = Capabilities()
@@ -71,11 +98,6 @@ class Learner(FittedMetrics):
     handle_unknown: str = "error"
     task_weight: TaskWeight = None
     shared_labels: str | bool = "auto"
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("mtml."):
-            cls.__doc__ = complete_docstring(cls)
 
     def fit(self, X: Table, y: Any = None, *, tasks: Any = None) -> Self:
         """Learn the metrics from class labels.
@@ -176,22 +198,6 @@ class Learner(FittedMetrics):
             with _threads(self, problem):
                 self._keep(self._extend(fit, task, problem, descriptor))
         return self
-
-    def fit_transform(
-        self, X: Table, y: Any = None, *, tasks: Any = None, **options: Any
-    ) -> Matrix:
-        """Call `fit`, then `transform`, with the same rows and tasks.
-
-        Parameters
-        ----------
-        X, y, tasks, **options
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, width)
-        """
-        return self.fit(X, y, tasks=tasks, **options).transform(X, tasks=tasks)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

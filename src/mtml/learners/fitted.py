@@ -24,7 +24,27 @@ from mtml.core.text import quote
 from mtml.exceptions import NarrowTransformWarning, warn
 
 
-class FittedMetrics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstimator):
+class TaskTransformerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """A transformer whose `fit` and `transform` both take the rows' tasks."""
+
+    def fit_transform(
+        self, X: Table, y: Any = None, *, tasks: Any = None, **options: Any
+    ) -> Matrix:
+        """Call `fit`, then `transform`, with the same rows and tasks.
+
+        Parameters
+        ----------
+        X, y, tasks, **options
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, width)
+        """
+        return self.fit(X, y, tasks=tasks, **options).transform(X, tasks=tasks)
+
+
+class FittedMetrics(TaskTransformerMixin, TaskEstimator):
     """A transformer that holds one Mahalanobis metric per task."""
 
     __metadata_request__transform: ClassVar = {"tasks": True}

@@ -24,10 +24,8 @@ from mtml.learners.fitted import fit_of
 from mtml.neighbors.classifier import VotingClassifier
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
-from mtml.neighbors.search import document_search
 
 
-@document_search
 @with_options
 class ClassSpecificKNeighborsClassifier(VotingClassifier):
     """Classify by nearest neighbours, measuring to each training row with its class's own metric.
@@ -43,11 +41,9 @@ class ClassSpecificKNeighborsClassifier(VotingClassifier):
         `(task, label)`, each scaled so that a typical row of the task is 1 from its centre.
     n_neighbors : int, default=3
     weights : {"uniform", "distance", "tapered"}, default="uniform"
-    {options}
 
     Attributes
     ----------
-    {attributes}
     classes_ : ndarray of shape (n_classes,)
     """
 

@@ -22,7 +22,7 @@ from mtml.core.text import quote
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.index import is_beginner
 from mtml.neighbors.rows import Rows
-from mtml.neighbors.search import NeighborSearch, document_search
+from mtml.neighbors.search import NeighborSearch
 from mtml.neighbors.searcher import Neighborhood
 from mtml.neighbors.votes import Poll, Voters
 
@@ -186,7 +186,6 @@ class VotingClassifier(ClassifierMixin, NeighborSearch):
         return winners
 
 
-@document_search
 @with_options
 class MultitaskKNeighborsClassifier(VotingClassifier):
     """Classify a row by the vote of its nearest training rows, under its own task's metric.
@@ -196,7 +195,7 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
 
     Parameters
     ----------
-    {metric}
+    metric
     n_neighbors : int or "auto", default="auto"
         "auto" chooses by cross-validation, which refits the metric five times on a sample.
         A task with fewer rows uses them all.
@@ -206,12 +205,9 @@ class MultitaskKNeighborsClassifier(VotingClassifier):
     weights : {"auto", "uniform", "distance", "tapered"}, default="auto"
         Whether neighbours vote equally, by inverse distance, or by weights that fall linearly to
         zero at the furthest. "auto" is "tapered" with an automatic `n_neighbors`, else "uniform".
-    {options}
-    {encoder}
 
     Attributes
     ----------
-    {attributes}
     classes_ : ndarray of shape (n_classes,)
         The labels of all tasks.
     """

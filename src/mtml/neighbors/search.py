@@ -19,15 +19,7 @@ from mtml.columns.rows import TableRows, read_more, read_training, with_notes
 from mtml.compute.arrays import Array, Matrix, Table
 from mtml.constraints.problem import Problem
 from mtml.constraints.shared_labels import labels_are_shared
-from mtml.core.estimator import (
-    TASK_ATTRIBUTES,
-    TASK_OPTIONS,
-    fill_docstring,
-    first_steps,
-    last_step,
-    option,
-    with_columns_renamed,
-)
+from mtml.core.estimator import first_steps, last_step, option, with_columns_renamed
 from mtml.core.inputs import check_order, column_names, count_rows, read_features
 from mtml.core.options import COUNT, Seed, make_generator, set_everywhere
 from mtml.core.snapshots import atomic_update
@@ -42,29 +34,31 @@ from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.neighbors.tuning import NEIGHBOR_COUNTS, choose
 
-document_search = fill_docstring(
-    metric="""
+
+@with_options
+class NeighborSearch(RowSearch):
+    """Fits a metric, and settles each task's number of neighbours and its borrowing.
+
+    Parameters
+    ----------
     metric : mtml learner or Pipeline, default=None
         The learner, or a Pipeline that ends in one. Its steps never see the task column.
         None stands for `MultitaskBoostMetric()`.
-    """,
-    options=TASK_OPTIONS.rstrip()
-    + """
+    handle_unknown : {"error", "shared"}, default="error"
+        Whether a task that was not seen at fit raises or gets the shared metric.
         Such a task searches the rows of the fit's tasks or, with borrowing off, gets none.
     random_state : int, RandomState or Generator, default=None
         Seeds a learner that has no seed of its own.
     n_jobs : int, default=None
         The most threads that search a large batch; -1 uses all cores. None follows
         `OMP_NUM_THREADS` and `threadpool_limits`, and otherwise uses all.
-    """,
-    encoder="""
     encoder : TableEncoder, default=None
         Turns the columns of a data frame into numbers first. The model then takes rows either
         raw or already encoded, checks them as the automatic models do, and `feature_names_in_`
         lists the encoded columns.
-    """,
-    attributes=TASK_ATTRIBUTES.rstrip()
-    + """
+
+    Attributes
+    ----------
     metric_ : mtml learner or Pipeline
         The fitted copy of `metric`.
     n_neighbors_, borrows_ : ndarray of shape (n_tasks,)
@@ -77,13 +71,7 @@ document_search = fill_docstring(
     encoder_ : TableEncoder or None
     notes_ : list of str
         What the encoder did with each column, and which rows were left out.
-    """,
-)
-
-
-@with_options
-class NeighborSearch(RowSearch):
-    """Fits a metric, and settles each task's number of neighbours and its borrowing."""
+    """
 
     _state: ClassVar = {"index": "_index"}
     _default_metric: ClassVar[Learner] = MultitaskBoostMetric()
@@ -349,24 +337,17 @@ class NeighborSearch(RowSearch):
         return bool(2 * fitted.sum() > len(fitted) if stated == "auto" else stated)
 
 
-@document_search
 @with_options
 class MultitaskNearestNeighbors(NeighborSearch):
     """Find the training rows nearest to a query, under its own task's learned metric.
 
     Parameters
     ----------
-    {metric}
+    metric
     n_neighbors : int, default=5
     borrow_neighbors : "auto" or bool, default=False
         Whether to search other tasks' rows too, under the asking task's metric. "auto" does so
         where labels are shared and cross-validation shows that it finds better neighbours.
-    {options}
-    {encoder}
-
-    Attributes
-    ----------
-    {attributes}
     """
 
     _rules: ClassVar = {"n_neighbors": COUNT}

@@ -8,17 +8,12 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from mtml.columns.checks.findings import Finding, report
 from mtml.columns.checks.table import check_rows
-from mtml.columns.encoder import (
-    TableEncoder,
-    columns_of,
-    feature_layout,
-    inputs,
-)
+from mtml.columns.encoder import TableEncoder, columns_of, feature_layout, inputs
 from mtml.columns.rows import TableRows, hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
@@ -34,7 +29,7 @@ from mtml.core.tasks import SHARED, codes_in, encode, read_tasks
 from mtml.exceptions import UninformativeTaskWarning, warn
 from mtml.fitting.progress import progress
 from mtml.learners.base import Learner
-from mtml.learners.fitted import fit_of
+from mtml.learners.fitted import TaskTransformerMixin, fit_of
 from mtml.neighbors.index import NeighborIndex
 from mtml.neighbors.rows import Rows
 from mtml.predictors import metric, sharded
@@ -53,8 +48,64 @@ _USUAL_SIZE = 15  # from here on a task counts as known, however large the other
 
 
 @with_options
-class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSearch):
-    """Reads tables for a `Model`, and words its answers. A subclass says what the target is."""
+class AutoPredictor(TaskTransformerMixin, TableSearch):
+    """Reads tables for a `Model`, and words its answers. A subclass says what the target is.
+
+    Parameters
+    ----------
+    columns : mapping, default=None
+        Overrides what is done with a column: `{"zip": "category", "notes": "ignore"}`. The roles
+        are those of `TableEncoder`.
+    missing_codes : list or mapping, default=None
+        Numbers or words that stand for an empty cell of X, in `fit` and in prediction: `[-9999]`
+        in every column, or `{"q1": [98, 99]}` in some.
+    encoder : TableEncoder, default=None
+        Its options say how cells are read, as in `TableEncoder(decimal=",")`: those of X, and of
+        the targets, tasks and groups.
+    text_encoder : str, default=None
+        The name or the folder of a sentence-transformers model, which then embeds each column of
+        text in place of TF-IDF. It needs the extra `text`.
+    metric : mtml learner, default=None
+        A learner whose metric the model builds on, beside its own column weights; `metric_` is
+        then its fitted copy. None stands for `MultitaskBoostMetric`, steadied by `MultitaskLDA`.
+        With `Euclidean()` nothing is learned about the columns.
+    shared_labels : "auto" or bool, default="auto"
+        False states that a target means something else in each task. Then only the metric is
+        shared. True states that tasks draw on one set of classes, so that any may be given any.
+    borrow_neighbors : "auto" or bool, default="auto"
+        False keeps tasks apart in the same way. Otherwise the model learns how much to borrow.
+    task_weight : "balanced" or mapping, default=None
+        Multiplies the weights of a task's rows. "balanced" gives all tasks the same total.
+    time_budget : float, default=None
+        Seconds to aim for. To keep to it, the search for the metric stops early, and parts of a
+        large table are solved at their first query; the result then depends on the machine.
+        Reading the table, and solving up to 2,500 rows at once, cannot be cut short.
+    n_jobs : int, default=None
+        The most threads to use; by default as many as the process may. It changes no result.
+    random_state : int, RandomState or Generator, default=None
+        Seeds a `metric` that has no seed of its own. Nothing else is random.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    notes_ : list of str
+        What was done with each column, and which rows were left out.
+    n_unlabelled_ : int
+        The rows that were left out for having no target.
+    n_rows_seen_ : int
+        The rows that the model was ever given, which is the position of the next.
+    feature_importances_ : pandas Series
+        Each column's share of the learned distance, in the order of X. The task column, and any
+        that was set aside, has 0.
+    encoder_ : TableEncoder
+    metric_ : fitted learner
+        A metric for each task, linear in the columns that `encoder_` gives.
+    rows_ : named tuple
+        The training rows' `ids`, `tasks`, targets `y`, encoded features `X` and `positions`.
+    borrows_ : ndarray of shape (n_tasks,)
+        Whether each task is predicted from other tasks' rows too.
+    """
 
     __metadata_request__fit: ClassVar = {"groups": True}
     __metadata_request__predict: ClassVar = {"tasks": True}
@@ -146,20 +197,6 @@ class AutoPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableSear
         features, _, codes, _ = self._encode(X, tasks)
         fit = fit_of(self.metric_)
         return fit.form.transform(features, fit.mean, codes).astype(dtype, copy=False)
-
-    def fit_transform(self, X: Table, y: Any = None, *, tasks: Any = None, **options: Any) -> Array:
-        """Call `fit`, then `transform`, with the same rows and tasks.
-
-        Parameters
-        ----------
-        X, y, tasks, **options
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, width)
-        """
-        return self.fit(X, y, tasks=tasks, **options).transform(X, tasks=tasks)
 
     @on_snapshot
     def explain(

@@ -22,13 +22,11 @@ from mtml.exceptions import UninformativeTaskWarning, warn
 from mtml.neighbors.rows import Rows
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.contributions import Answer
-from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.model import NOWHERE, Model
 from mtml.predictors.pools import Batch, HeldOut
 from mtml.predictors.targets.classes import Classes, find_event
 
 
-@document_predictor
 @with_options
 class AutoClassifier(ClassifierMixin, AutoPredictor):
     """Predict classes from a raw table of related tasks with few labels each.
@@ -39,14 +37,13 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
 
     Parameters
     ----------
-    {options}
+    task_column
     class_weight : "balanced" or mapping, default=None
         How much a mistake on each class costs; the probabilities are tilted to match. "balanced"
         makes all classes count the same.
 
     Attributes
     ----------
-    {attributes}
     classes_ : ndarray of shape (n_classes,)
     event_ : label
         With two classes, the one whose probability is the risk: "yes", True or 1, unless the other

@@ -18,7 +18,6 @@ from mtml.core.state import require_fitted, with_options
 from mtml.exceptions import DataWarning, warn
 from mtml.neighbors.rows import Rows
 from mtml.predictors.contributions import Answer
-from mtml.predictors.docstrings import document_predictor
 from mtml.predictors.fitting import calibrate, hold_out
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch
@@ -29,7 +28,6 @@ from mtml.predictors.targets.scales import Scale
 from mtml.predictors.views import Queries
 
 
-@document_predictor
 @with_options
 class AutoRegressor(RegressorMixin, SeveralTargets):
     """Predict a number from a raw table of related tasks with few targets each.
@@ -42,13 +40,12 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
 
     Parameters
     ----------
-    {options}
+    task_column
     robust : bool, default=True
         Do not learn from a target that looks like a slip, such as a lost decimal point.
 
     Attributes
     ----------
-    {attributes}
     doubted_rows_ : pandas DataFrame
         Each doubted row's "id", "task" and "target", and the target that was "expected". Correct
         them with `add_rows`, or refit. With several targets, "label" says which.

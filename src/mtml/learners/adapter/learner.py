@@ -14,13 +14,7 @@ from mtml.compute.arrays import Array, Table, rows_by_code
 from mtml.compute.rows import fingerprints, join_units
 from mtml.compute.threads import one_thread
 from mtml.constraints.checks import read_task_weights
-from mtml.core.estimator import (
-    TASK_ATTRIBUTES,
-    TASK_OPTIONS,
-    TaskEstimator,
-    fill_docstring,
-    find_removable,
-)
+from mtml.core.estimator import TaskEstimator, find_removable
 from mtml.core.inputs import read_features, split_task_column
 from mtml.core.options import Seed, TaskWeight, make_generator
 from mtml.core.snapshots import atomic_update
@@ -33,7 +27,6 @@ from mtml.learners.adapter.maps import DOCUMENTS, QUERIES, AdapterFit, TaskFit, 
 from mtml.learners.adapter.training import Matches, scored_documents, train
 
 
-@fill_docstring(task_options=TASK_OPTIONS, attributes=TASK_ATTRIBUTES)
 @with_options
 class MultitaskAdapter(TaskEstimator):
     """Adapt embeddings so that each task's queries find their documents.
@@ -49,7 +42,6 @@ class MultitaskAdapter(TaskEstimator):
     hold_out : {"documents", "queries"}, default="documents"
         What is new in the held-out pairs. "documents" keeps all queries of a document on one side
         of the split. Use "queries" if searches are for the same documents as in training.
-    {task_options}
     task_weight : "balanced" or mapping, default=None
         Multiplies a task's loss in the shared map and in validation. "balanced" gives all tasks
         the same total, and a task that a mapping leaves out has weight 1.
@@ -68,7 +60,6 @@ class MultitaskAdapter(TaskEstimator):
     validation_ : list of dict
         For each task: "task", "pairs", "held_out", the nDCG@10 of "cosine" and of the "adapter",
         and their difference, "gain" (None with no held-out pairs); and whether it is "adapted".
-    {attributes}
     """
 
     _state: ClassVar = {"fit": "_fit"}
