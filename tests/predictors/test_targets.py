@@ -96,3 +96,15 @@ def test_a_slip_in_one_target_does_not_mislead_the_other():
     model = mtml.AutoRegressor(random_state=0).fit(X, Y)
     assert model.doubted_rows_[["id", "label"]].to_numpy().tolist() == [[5, "human"]]
     assert model.score(new.join(truth), truth) > 0.8
+
+
+@pytest.mark.parametrize("first", ["7.0", pd.Timestamp("2024-05-01").date()])
+def test_erasure_takes_the_row_with_that_very_id(first):
+    X, Y = make_assays(24)
+    ids = np.array([first, *map(str, range(1, 24))], object)
+    model = mtml.AutoRegressor(task_column="lab").fit(X, Y, ids=ids).remove_rows([first])
+    for one in [*model.estimators_.values(), *model.separate_estimators_.values()]:
+        assert one.rows_.ids.tolist() == ids[1:].tolist()
+    assert [task["rows"] for task in mtml.describe(model)["tasks"]] == [7, 8, 8]
+    with pytest.raises(ValueError, match="mask"):
+        model.remove_rows(np.arange(23) < 2)

@@ -13,7 +13,7 @@ from mtml.learners.bayesian.learner import BayesianMultitaskMetric
 from mtml.learners.fitted import fit_of
 from mtml.neighbors.base import index_of
 from mtml.predictors.base import AutoPredictor
-from mtml.predictors.several import has_several, list_rows
+from mtml.predictors.several import count_task_rows, has_several
 
 FINDINGS = (
     "scaling",
@@ -73,9 +73,9 @@ def describe(model: Any) -> dict[str, Any]:
         return about | {"width": width, "gain": model.gain_, "tasks": model.validation_}
     if not has_several(model):
         return about | _describe_metric(model)
-    labels, counts = list(model.estimators_), list_rows(model)["task"].value_counts().to_dict()
+    labels, counts = list(model.estimators_), count_task_rows(model)
     about |= _describe_metric(model.separate_estimators_[labels[0]]) | {"label_columns": labels}
-    return about | {"tasks": [it | {"rows": counts.get(it["task"], 0)} for it in about["tasks"]]}
+    return about | {"tasks": [it | {"rows": counts[it["task"]]} for it in about["tasks"]]}
 
 
 def _describe_metric(model: Any) -> dict[str, Any]:

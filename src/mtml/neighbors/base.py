@@ -152,14 +152,8 @@ class RowSearch(TaskEstimator):
         -------
         self
         """
-        held, ids = self._own_rows("remove_rows"), read_ids(ids)
-        codes = None if tasks is None else self._known_codes(tasks, len(ids))
-        rows = held.named(ids, codes)
-        if codes is None and not all_tasks and len(unclear := held.unclear_ids(rows)):
-            raise ValueError(
-                f"The id {quote(unclear)} names different rows in several tasks. Say which task "
-                "with tasks=, or pass all_tasks=True. Nothing was changed."
-            )
+        held = self._own_rows("remove_rows")
+        rows = self._find_rows(held, read_ids(ids), tasks, all_tasks)
         self._revise(held.without(rows), rows)
         return self
 
@@ -183,6 +177,17 @@ class RowSearch(TaskEstimator):
         self._drop_task(code)
         forget_name(self, held.tasks.tolist()[code])
         return self
+
+    def _find_rows(self, held: Rows, ids: Array, tasks: Any, all_tasks: bool) -> Array:
+        """Return the rows that some ids name, or refuse if that is unclear."""
+        codes = None if tasks is None else self._known_codes(tasks, len(ids))
+        rows = held.named(ids, codes)
+        if codes is None and not all_tasks and len(unclear := held.unclear_ids(rows)):
+            raise ValueError(
+                f"The id {quote(unclear)} names different rows in several tasks. Say which task "
+                "with tasks=, or pass all_tasks=True. Nothing was changed."
+            )
+        return rows
 
     def _revise(self, rows: Rows, removed: Array) -> None:
         """Take other rows, and erase all that only the `removed` ones of today's had."""

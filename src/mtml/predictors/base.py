@@ -1,8 +1,9 @@
 """What `AutoClassifier` and `AutoRegressor` have in common: all but the last step."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from math import inf
 from typing import Any, ClassVar, Self, cast
 
@@ -18,7 +19,6 @@ from mtml.columns.rows import TableRows, hashed
 from mtml.compute.arrays import Array, Table
 from mtml.compute.clock import now, until
 from mtml.compute.partitions import is_partitioned, map_partitions
-from mtml.compute.rows import join_units
 from mtml.compute.threads import thread_budget
 from mtml.constraints.checks import read_task_weights
 from mtml.core.options import COUNT, LEVEL, Seed, TaskWeight
@@ -36,7 +36,7 @@ from mtml.predictors import metric, sharded
 from mtml.predictors.contributions import Answer, contributions
 from mtml.predictors.explain import column_importances, describe_clocks, explain
 from mtml.predictors.fitting import Effort, arrange, fit_model
-from mtml.predictors.model import Model
+from mtml.predictors.model import NOWHERE, Model
 from mtml.predictors.pools import HeldOut
 from mtml.predictors.repeats import find_subjects
 from mtml.predictors.suggest import most_telling
@@ -175,7 +175,7 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         with self._fitting(), until(now() + (self.time_budget or inf)):
             self._parts: sharded.Parts | None = None  # where the rows are, if on Dask workers
             fit = self._fit_shards if is_partitioned(X) else self._fit_table
-            fit(X, y, tasks, ids, sample_weight, groups)
+            fit(X, y, tasks, sample_weight=sample_weight, groups=groups, ids=ids)
         return self
 
     @on_snapshot
@@ -414,8 +414,9 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         self.metric_ = metric.with_task(self.metric_, task)
         self._keep(model)
         if table is not None:
-            beside = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
-            given = self._read_labelled(table, y, **beside)
+            given = self._read_labelled(
+                table, y, sample_weight=sample_weight, groups=groups, ids=ids
+            )
             self._add(given, np.full(len(given.y), code))
         return self
 
@@ -457,10 +458,7 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
 
     # Fitting.
 
-    def _fit_table(
-        self, X: Table, y: Any, tasks: Any, ids: Any, sample_weight: Any = None, groups: Any = None
-    ) -> None:
-        beside = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
+    def _fit_table(self, X: Table, y: Any, tasks: Any, **beside: Any) -> None:
         given = self._read_training(X, y, tasks, **beside)
         names, codes = read_tasks(given.tasks, len(given.y))
         self._weigh_tasks(names, np.bincount(codes, given.weights), len(codes))
@@ -472,9 +470,7 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
 
         subjects = [codes for _, codes in find_subjects(given.table, ids, codes)]
         layout, shares = feature_layout(self.encoder_), self._shares(rows)
-        rows, originals = arrange(
-            rows, reduce(join_units, subjects) if subjects else None, layout[0]
-        )
+        rows, originals = arrange(rows, subjects, layout[0])
         usual = np.median(np.unique(rows.codes[originals], return_counts=True)[1])
         target = self._make_target(rows, min(float(usual), _USUAL_SIZE))
         learner = metric.prepare(self.metric, len(rows.tasks), self.random_state, self.n_jobs)
@@ -496,14 +492,11 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         by_task = 1 / totals if stated is None else stated
         self._task_weights = np.append(by_task * size / (by_task @ totals), 1.0)
 
-    def _fit_shards(
-        self, X: Any, y: Any, tasks: Any, ids: Any, sample_weight: Any, groups: Any
-    ) -> None:
+    def _fit_shards(self, X: Any, y: Any, tasks: Any, **beside: Any) -> None:
         """Fit the members on a sample, and then the posterior where the rows are."""
         self._require_targets(y)
-        extras = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
         with progress("Fitting on shards", 3, self.verbose) as tick:
-            found = by_task(X, y, tasks, self.task_column, extras)
+            found = by_task(X, y, tasks, self.task_column, beside)
             sample, totals = sharded.sample(
                 found, empty_like(X), self.task_column, is_classifier(self)
             )
@@ -516,16 +509,12 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
                 note = f"Looked at a sample of {n_seen:,} of {size:,} rows."
                 self.encoder_.notes_.insert(0, note)
             tick()
-            rows = found.shards.map(self._without_rows(size)._read_shard)
+            light = snapshot(self)  # enough to send to workers
+            light._model = sharded.emptied(self._model, size)
+            rows = found.shards.map(light._read_shard)
             model, self._parts = sharded.solve(self._model, rows, found.bounds, size)
             self._keep(model)
             tick()
-
-    def _without_rows(self, size: int) -> Self:
-        """Return a copy that is light enough to send to workers."""
-        light = snapshot(self)
-        light._model = sharded.emptied(self._model, size)
-        return light
 
     def _read_shard(self, shard: Shard) -> Rows:
         vectors, empty = shard.vectors, self._model.rows
@@ -595,9 +584,8 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         if given.groups is not None and "group" not in held.extras:
             raise ValueError("Got groups=, but the model was fitted without them. Refit it.")
         self._note_added(given, codes)
-        if replace == "auto" and ids is not None and "group" in held.extras:
-            names_groups = np.isin(hashed(ids), held.extras["group"]).any()
-            replace = False if names_groups else "auto"
+        if replace == "auto" and ids is not None and names_groups(ids, held):
+            replace = False
         gone = held.replaced_by(ids, codes, replace)
         extras = self._model.new_extras(len(codes)) | self._extras(given, codes)
         more = held.with_more(
@@ -618,7 +606,7 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         return names
 
     def _drop_task(self, code: int) -> None:
-        self.metric_ = metric.without_task(self.metric_, self.tasks_.tolist()[code])
+        self.metric_ = copy(self.metric_).remove_task(self.tasks_.tolist()[code])
         self._task_weights = np.delete(self._task_weights, code)
         self._keep(self._model.without_task(code))
 
@@ -651,12 +639,17 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         self._keep(self._model if parts is None else sharded.joined(self._model, parts.rows))
 
 
+def names_groups(ids: Array, rows: Rows) -> bool:
+    """Say whether any of these ids is the name of one of the rows' groups."""
+    return "group" in rows.extras and bool(np.isin(hashed(ids), rows.extras["group"]).any())
+
+
 def _distinct(name: str, taken: list[Any]) -> str:
     return _distinct(f"{name}_", taken) if name in taken else name
 
 
 def _with_mask(question: Callable[..., Any], model: Model, queries: Queries) -> tuple[Array, Any]:
-    return model.answers_for(queries.tasks), question(model, queries)
+    return model.homes_of(queries.tasks) != NOWHERE, question(model, queries)
 
 
 def _on_index(search: Callable[..., Any], model: Model, queries: Queries) -> Any:
@@ -665,6 +658,6 @@ def _on_index(search: Callable[..., Any], model: Model, queries: Queries) -> Any
 
 def unchecked(model: AutoPredictor, effort: Effort = AutoPredictor._effort) -> Any:
     """Return an unfitted copy that neither checks its data nor warns: one for a fold."""
-    copy = clone(model)
-    copy._checks, copy._effort = False, effort
-    return copy
+    model = clone(model)
+    model._checks, model._effort = False, effort
+    return model

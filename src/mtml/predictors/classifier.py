@@ -127,17 +127,7 @@ class AutoClassifier(ClassifierMixin, AutoPredictor):
 
     @on_snapshot
     def score(self, X: Table, y: Any, sample_weight: Any = None, *, tasks: Any = None) -> float:
-        """Return the share of rows that are classified correctly.
-
-        Parameters
-        ----------
-        X, y, sample_weight, tasks
-            As for `fit`.
-
-        Returns
-        -------
-        float
-        """
+        """Return the share of rows that are classified correctly. Arguments are as for `fit`."""
         rows, predicted = self._read_scored(X, y, tasks, sample_weight)
         return accuracy(rows.y, predicted, self.classes_, rows.weights)
 

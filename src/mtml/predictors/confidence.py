@@ -31,9 +31,8 @@ class Trust(NamedTuple):
 
     def of(self, batch: Batch, support: Array) -> Array:
         """Return the confidence in a batch's answers."""
-        return self.discount(
-            support, _gaps(batch.pool.views, batch.queries, Queries.of(batch.rows))
-        )
+        gaps = _gaps(batch.pool.views, batch.queries, Queries.of(batch.rows))
+        return self.discount(support, gaps)
 
     def discount(self, support: Array, gaps: Array) -> Array:
         """Return the support, discounted by the squared gaps to the nearest training rows."""

@@ -33,7 +33,7 @@ def contributions(
     `chosen` says which of a query's answers to split, and `texts` which columns have terms.
     """
     found = np.full((len(chosen), queries.gaps.shape[1] + 2), np.nan)
-    homes = np.where(model.answers_for(queries.tasks), model.homes[queries.tasks], NOWHERE)
+    homes = model.homes_of(queries.tasks)
     # A task that is kept apart is compared with its own rows alone.
     borrows = np.append(model.index.borrows, False)[queries.tasks]
     for home, asked in rows_by_code(np.where(borrows, COMMON, homes)):
@@ -63,7 +63,8 @@ class _Split:
         self.effects = A.T @ np.linalg.solve(gram, answers - self.mean)
 
         worth = np.bincount(views.plain_sources, model.relevance[-1] * views.variances)
-        leading = np.argsort(-worth, kind="stable")[: _PLAYERS + (self.n_columns == _PLAYERS + 1)]
+        n_alone = _PLAYERS if self.n_columns > _PLAYERS + 1 else self.n_columns  # one is no "rest"
+        leading = np.argsort(-worth, kind="stable")[:n_alone]
         self.players = np.full(self.n_columns + 1, len(leading) + 1)
         self.players[np.append(leading, -1)] = np.arange(len(leading) + 1)
         n_players = self.players.max() + 1

@@ -58,9 +58,8 @@ def explain(
         positions, influence = batch.influence()
         places, are_rows = rows.positions.searchsorted(positions), positions >= 0
         plain = views.plain(batch.queries.X, batch.queries.gaps)
-        sample = views.plain(
-            *Queries.of(batch.rows).take(thinned(np.arange(len(batch.rows)), 100))[:2]
-        )
+        some = batch.rows.take(thinned(np.arange(len(batch.rows)), 100))
+        sample = views.plain(some.X, some.extras["gaps"])
         for asked, query, weights in zip(batch.asked, plain, influence, strict=True):
             own = are_rows & (rows.codes[places] == queries.tasks[asked])
             borrowed = np.abs(weights[~own]).sum() / (np.abs(weights).sum() or 1)
@@ -92,9 +91,8 @@ def explain(
 def _agree(views: Views, sources: Any, rows: Array, query: Array) -> Array:
     """Mark the columns in which each row has the query's level, or nearly its value."""
     squares, kinds = np.square(rows - query), views.plain_kinds
-    limits = (
-        np.where(np.isin(kinds, (COMPONENT, SKETCH)), _NEAR_VECTORS, _NEAR) * 2 * views.variances
-    )
+    nearness = np.where(np.isin(kinds, (COMPONENT, SKETCH)), _NEAR_VECTORS, _NEAR)
+    limits = nearness * 2 * views.variances
     return ((squares * (kinds == LEVEL)) @ sources == 0) & (squares @ sources <= limits @ sources)
 
 

@@ -44,7 +44,7 @@ class Effort(NamedTuple):
     alone: bool = False  # no task's labels weigh another's columns
 
 
-def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, Array]:
+def arrange(rows: Rows, subjects: list[Array], sources: Array) -> tuple[Rows, Array]:
     """Give rows the extras of a model. They come with "gaps", "weight" and any "group".
 
     Copies become one record, of the weight of one. Records take turns by task, with groups
@@ -60,7 +60,7 @@ def arrange(rows: Rows, subjects: Array | None, sources: Array) -> tuple[Rows, A
     values = rows.y if rows.classes is None else nameless(rows.y, contents)
     lots = pd.Series(scramble(paired(contents, ranks_of(values))))
     tasks = paired(ranks_of(lots.groupby(rows.codes).transform("min").to_numpy()), rows.codes)
-    bound = [ranks_of(codes) for codes in (keys, subjects) if codes is not None]
+    bound = [ranks_of(codes) for codes in (keys, *subjects) if codes is not None]
     related = reduce(join_units, bound) if bound else None
     within, across = find_copies(X, sources, tasks, values, related)
     cells = paired(tasks, contents)

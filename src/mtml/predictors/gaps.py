@@ -30,7 +30,7 @@ class Imputer:
         worth = relevance[:width] * views.variances[:width] + views.fillable[views.sources]
         plain = np.sort(np.argsort(-worth, kind="stable")[:_FEATURES])
         details = len(views.variances) + np.arange(len(views.detail_sources))
-        self.used = np.append(plain, details[: len(details) * (width + len(details) <= _FEATURES)])
+        self.used = np.append(plain, details) if width + len(details) <= _FEATURES else plain
         self.sources = np.append(views.plain_sources, views.detail_sources)[self.used]
 
         Z = views(self.donors)["detailed"][:, self.used]
@@ -39,9 +39,8 @@ class Imputer:
         covariance = self.residuals.T @ self.residuals / len(Z)
         ridge = (0.01 + 0.5 * Z.shape[1] / len(Z)) * np.where(self.used < width, 1, 2)
         variances = covariance.diagonal()
-        self.precision = invert(
-            covariance + np.diag(ridge * (variances + 0.05 * variances.mean()) + 1e-12)
-        )
+        ridge = ridge * (variances + 0.05 * variances.mean()) + 1e-12
+        self.precision = invert(covariance + np.diag(ridge))
 
         # How each feature moves the answer. Draws are spread along this, and so few suffice.
         effects = self.precision @ (self.residuals.T @ (Y - Y.mean(axis=0)))
@@ -70,9 +69,8 @@ class Imputer:
             theirs = self.residuals[donors]
             lent = (self._means_of(self.donors.tasks[donors]) + theirs)[:, wanted] - theirs @ errors
             features = self.used[wanted]
-            X[np.ix_(asked, np.arange(DRAWS), features)] = self._match(
-                guessed, lent, donors, features
-            )
+            drawn = self._match(guessed, lent, donors, features)
+            X[np.ix_(asked, np.arange(DRAWS), features)] = drawn
             gaps[np.ix_(asked, np.unique(self.sources[wanted]))] = False
         return X.reshape(-1, X.shape[2]), gaps.repeat(DRAWS, axis=0)
 

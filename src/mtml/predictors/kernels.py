@@ -48,7 +48,7 @@ def make_kernel(
 
     def variance(name: str, sizes: tuple[float, float], side: int, spread: float = 1) -> Parameter:
         size = sizes[side] if len(sides) == 2 else sum(sizes)
-        return Parameter("own " * side + name, size, spread)
+        return Parameter(f"own {name}" if side else name, size, spread)
 
     def terms_on(view: Metric, side: int) -> list[Term]:
         name = view.view
@@ -56,16 +56,13 @@ def make_kernel(
             near = Matern(variance("near text", typical.text, side), view, Parameter("text rate"))
             return [Linear(variance(name, typical.text, side, 1.5), view), near]
         size = variance(name, typical.time, side, 1.5)
+        drift = variance(f"drift {name}", typical.time, side, 1.5)
         if name.startswith("cycle"):
-            drift = variance(f"drift {name}", typical.time, side, 1.5)
             season = Matern(size, view, Parameter(f"turn {name}", 0.5), 0.5)
             if side != sides[0]:  # one task's few rows could not show its own season drift
                 return [season]
             return [season, RandomWalk(drift, model.views.trend_of(name), view)]
-        return [
-            Linear(size, view),
-            RandomWalk(variance(f"drift {name}", typical.time, side, 1.5), view),
-        ]
+        return [Linear(size, view), RandomWalk(drift, view)]
 
     views = [model.views.further[name] for name in further]
     for side in sides:

@@ -75,13 +75,3 @@ def with_task(metric: FittedMetrics, task: Any) -> FittedMetrics:
     fit = fit_of(metric)
     adopt(metric, fit.with_task(task, fit.form.shared), fitted_columns(metric))
     return metric
-
-
-def without_task(metric: FittedMetrics, task: Any) -> FittedMetrics:
-    """Return a copy of a metric without a task."""
-    metric = copy(metric)
-    if isinstance(metric, Learner):
-        return metric.remove_task(task)
-    fit = fit_of(metric)
-    adopt(metric, fit.without_task(fit.tasks.tolist().index(task)), fitted_columns(metric))
-    return metric

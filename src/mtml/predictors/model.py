@@ -37,34 +37,19 @@ _BATCHES_AT_ONCE = 32
 class Model(Generic[Kind]):
     """All that is needed to predict. It never changes: an update makes a new one.
 
-    Attributes
-    ----------
-    index : NeighborIndex
-        The rows, and who borrows. For each row, `rows.extras` has its "gaps", its "weight" and any
-        "group"; its "record", which its copies have too; its "turn" in an order that no name
-        decides; whether it is "doubted"; and its "block", whether that "lends", and whether the
-        row is "inducing".
-    views : Views
-    members : list of Member
-    relevance : ndarray of shape (tasks + 1, plain features)
-        Each task's weight of each feature, and last the shared weights.
-    target : Target
-    trust : Trust
-    whole : Whole or None
-        In one shard of a model, what it knows of the others.
-    dtype : type
-        The precision of exact posteriors.
-    ready : Ready
+    For each row, `rows.extras` has its "gaps", its "weight" and any "group"; its "record", which
+    its copies have too; its "turn" in an order that no name decides; whether it is "doubted"; and
+    its "block", whether that "lends", and whether the row is "inducing".
     """
 
-    index: NeighborIndex
+    index: NeighborIndex  # the rows, and who borrows
     views: Views
     members: list[Member]
-    relevance: Array
+    relevance: Array  # each task's weight of each plain feature, and last the shared weights
     target: Kind
     trust: Trust = field(default_factory=Trust)
-    whole: Whole | None = None
-    dtype: type = np.float64
+    whole: Whole | None = None  # in one shard of a model, what it knows of the others
+    dtype: type = np.float64  # the precision of exact posteriors
     ready: Ready = field(default_factory=Ready)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -111,17 +96,17 @@ class Model(Generic[Kind]):
             found = self._pools.setdefault(home, self._new_pool(home, bool(borrows)))
         return found
 
-    def answers_for(self, tasks: Array) -> Array:
-        """Mark the tasks that have rows which they may use."""
-        answered = self.homes[tasks] != NOWHERE
-        for task in present_codes(tasks[answered]):
+    def homes_of(self, tasks: Array) -> Array:
+        """Return the pool that answers for each task, or `NOWHERE` if it may use no rows."""
+        homes = self.homes[tasks]
+        for task in present_codes(tasks[homes != NOWHERE]):
             if not self.target.answers_for(self.pool(self.homes[task]), task):
-                answered[tasks == task] = False
-        return answered
+                homes[tasks == task] = NOWHERE
+        return homes
 
     def batches(self, queries: Queries, most: int | None = None) -> Iterator[Batch]:
         """Yield the queries that can be answered, in batches of at most `most`."""
-        homes = np.where(self.answers_for(queries.tasks), self.homes[queries.tasks], NOWHERE)
+        homes = self.homes_of(queries.tasks)
         for home, members in rows_by_code(homes):
             if home == NOWHERE:
                 continue
@@ -164,7 +149,8 @@ class Model(Generic[Kind]):
         """Return the extras of rows that are added: each is a record, and a group, of its own."""
         extras, more = self.rows.extras, np.arange(n_rows)
         last = {name: extras[name].max(initial=-1) + 1 + more for name in ("record", "turn")}
-        return last | {"group": self.rows.n_given + more, "doubted": more < 0} | unplaced(n_rows)
+        own = {"group": self.rows.n_given + more, "doubted": np.zeros(n_rows, bool)}
+        return last | own | unplaced(n_rows)
 
     def with_rows(self, rows: Rows, removed: Array, insist: bool = False) -> Self:
         """Return the model of other rows: today's less the `removed` ones, and then new ones.
@@ -277,7 +263,7 @@ class Model(Generic[Kind]):
         tasks, values = queries.tasks, self.members[0].kernel.values
         if len(tasks) >= _LARGE_TASK * len(np.unique(tasks)) and share is None:
             own = sum(values.get(f"own {name}", 0) for name in ("local", "level"))
-            tasks = tasks * (own > values.get("local", 0))
+            tasks = tasks if own > values.get("local", 0) else np.zeros_like(tasks)
         groups = pool.rows.extras.get("group", np.arange(len(tasks)))
         return Layout.of(tasks, groups, lambda it: pool.place(queries.take(it)), share)
 

@@ -409,7 +409,7 @@ class Batch:
 def inducing_points(views: Views, rows: Rows, alone: bool) -> Inputs:
     """Return the views of the rows that are marked as inducing, as no group's or task's."""
     queries = Queries.of(rows.take(np.flatnonzero(rows.extras["inducing"])))
-    return views(queries if alone else queries._replace(tasks=0 * queries.tasks + SHARED))
+    return views(queries if alone else queries._replace(tasks=np.full_like(queries.tasks, SHARED)))
 
 
 def unit_totals(values: Array, units: Array) -> Array:

@@ -121,7 +121,8 @@ def learn_members(
         weights = _weights_of(first, views)
         lesson = lesson._replace(further=views.clocks_in(first))
         start = first._replace(values={k: v for k, v in first.values.items() if "col" not in k})
-        metric = _weighted(lesson, "detailed", 0.4, weights[SHARED] ** 0.25)[alone]
+        shared, own = _weighted(lesson, "detailed", 0.4, weights[SHARED] ** 0.25)
+        metric = own if alone else shared
         rough = lesson.learn((metric, metric), 0.5, _FURTHER_STEPS, start)
         shares = [(first, 2.0), (rough, 3.0)]
         if len(views.detailed) and weighs and not alone:
@@ -166,7 +167,7 @@ def _weighted(
     lesson: Lesson, view: str, spread: float, start: Array | None = None
 ) -> tuple[Metric, Metric]:
     """Return the shared metric with a weight for each column, and the tasks' own."""
-    views, spread = lesson.model.views, spread * lesson.weighs
+    views, spread = lesson.model.views, spread if lesson.weighs else 0.0
     entries, typical = _entries(views)
     if start is not None:
         is_day = typical[entries] == _DAY_WEIGHT
@@ -211,9 +212,8 @@ def _ramps(views: Views, weights: Array) -> Metric:
     )
     end = views.norm * 3**0.5  # of the first details, which are the ranks
     starts = np.tile(np.linspace(-end, end, _RAMPS, endpoint=False), len(chosen))
-    return Ramps(
-        "detailed", factors, kept, n_plain + chosen.repeat(_RAMPS), starts, 2 * end / _RAMPS
-    )
+    columns = n_plain + chosen.repeat(_RAMPS)
+    return Ramps("detailed", factors, kept, columns, starts, 2 * end / _RAMPS)
 
 
 def _with_further(weights: Array, kernel: Kernel, views: Views) -> Array:

@@ -23,7 +23,7 @@ from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch
 from mtml.predictors.scaling import doubt_added
 from mtml.predictors.several import SeveralTargets, has_several
-from mtml.predictors.targets.numbers import Numbers
+from mtml.predictors.targets.numbers import Numbers, predict_means
 from mtml.predictors.targets.scales import Scale
 from mtml.predictors.views import Queries
 
@@ -83,10 +83,9 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
         SHARE.check("min_confidence", min_confidence)
         require_fitted(self)
         if is_partitioned(X) and not has_several(self):
-            return map_partitions(
-                self, "predict", X, tasks, None, float, min_confidence=min_confidence
-            )
-        return self._predict(partial(_means, least=min_confidence), np.nan, X, tasks)
+            options = {"min_confidence": min_confidence}
+            return map_partitions(self, "predict", X, tasks, None, float, **options)
+        return self._predict(partial(predict_means, least=min_confidence), np.nan, X, tasks)
 
     @on_snapshot
     def predict_interval(self, X: Table, level: float = 0.9, *, tasks: Any = None) -> Array:
@@ -141,18 +140,11 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
             return _list_doubted(self._model)
         return pd.concat(self._parts.models.gather(_list_doubted), ignore_index=True)
 
+    @on_snapshot
     def score(self, X: Table, y: Any, sample_weight: Any = None, *, tasks: Any = None) -> float:
         """Return R²: the share of the targets' variance that the predictions explain.
 
-        Parameters
-        ----------
-        X, y, sample_weight, tasks
-            As for `fit`.
-
-        Returns
-        -------
-        float
-            With several targets, the mean of theirs.
+        With several targets it is the mean of theirs. Arguments are as for `fit`.
         """
         scores = []
         for rows, predicted in self._scored_targets(X, y, tasks, sample_weight):
@@ -174,9 +166,9 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
     def _answers_to_split(self, X: Table, tasks: Any, of_class: Any) -> tuple[Answer, Array]:
         if of_class is not None:
             raise ValueError("of_class is for classes, and this model predicts a number.")
-        model, means = self._model, partial(_means, least=0)
+        ask = partial(self._model.predict, answer=predict_means, blank=np.nan, n_jobs=self.n_jobs)
         chosen = np.zeros(len(self.predict(X, tasks=tasks)), int)  # it warns, as for a prediction
-        return lambda rows: model.predict(rows, means, np.nan, self.n_jobs)[:, None], chosen
+        return lambda rows: ask(rows)[:, None], chosen
 
     def _keep(self, model: Model) -> None:
         super()._keep(model)
@@ -208,16 +200,11 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
         self._keep(model.with_target(target, model.trust))
 
 
-def _means(model: Model[Numbers], batch: Batch, least: float) -> Array:
-    means = model.target.means(batch)
-    return np.where(model.confidence(batch) >= least, means, np.nan) if least else means
-
-
 def _quantiles(model: Model[Numbers], batch: Batch, levels: Array) -> Array:
     return model.target.quantiles(batch, levels)
 
 
 def _list_doubted(model: Model[Numbers]) -> pd.DataFrame:
     rows = model.rows.take(np.flatnonzero(model.rows.extras["doubted"]))
-    expected = model.predict(Queries.of(rows), partial(_means, least=0), np.nan, 1)
+    expected = model.predict(Queries.of(rows), predict_means, np.nan, 1)
     return pd.DataFrame(rows.described() | {"expected": expected})

@@ -65,9 +65,8 @@ def choose_scale(model: Model[Numbers], known: Array, pilot: Kernel) -> Model[Nu
     # A task's own size says what a few rows cannot, so they need not be taken for a new task's.
     usual = model.target.usual_size if scale.mode == AS_ONE else 1.0
     bounds = find_bounds(model.rows.y[~doubted])
-    return replace(
-        model, target=replace(model.target, usual_size=usual, scale=scale, bounds=bounds)
-    )
+    target = replace(model.target, usual_size=usual, scale=scale, bounds=bounds)
+    return replace(model, target=target)
 
 
 def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
@@ -123,15 +122,15 @@ def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale
     sample, n_tasks = model.rows.take(thinned(known, _SCALING_ROWS)), len(model.rows.tasks)
     is_amount = np.quantile(sample.y, 0.01, method="higher") >= 0 and sample.y.max() > 0
     # The logarithm would part zeros from small amounts by more than it parts those from large ones.
-    powers = _POWERS[: 3 + (np.mean(sample.y <= 0) < 0.01)] if is_amount else _POWERS[:1]
+    curved = _POWERS if np.mean(sample.y <= 0) < 0.01 else _POWERS[:-1]
+    powers = curved if is_amount else _POWERS[:1]
     kinds = [(power, AS_ONE) for power in powers]
     if n_tasks > 1:
         kinds += [(power, BY_SIZE) for power in powers if is_amount] + [(1.0, BY_SPREAD)]
     if len(known) < _FEWEST_ROWS or not np.ptp(sample.y):
         kinds = kinds[:1]
-    scales = [
-        Scale.learn(sample.y.clip(*_fences(sample)), sample.codes, n_tasks, *kind) for kind in kinds
-    ]
+    tamed = sample.y.clip(*_fences(sample))
+    scales = [Scale.learn(tamed, sample.codes, n_tasks, *kind) for kind in kinds]
     if len(scales) == 1:
         return scales, np.ones((2, 1))
     parts = [known[part] for part in sample_blocks(model.rows.codes[known])]
@@ -217,7 +216,7 @@ def doubt_added(model: Model[Numbers], rows: Rows) -> Rows:
             errors = np.abs(errors - np.median(errors))
             errors /= max(np.quantile(errors, 0.75, method="lower") / usual, 1)
         excess = np.abs(z - np.median(z))
-        extreme = excess >= _EXTREME * np.quantile(excess, 0.75, method="lower") * (len(z) > 2)
+        extreme = (excess >= _EXTREME * np.quantile(excess, 0.75, method="lower")) | (len(z) <= 2)
         judged = fresh[latest] | (doubted[latest] & (rows.positions[latest] >= rows.n_first))
         slips = (np.abs(errors) > limit) & extreme[-len(latest) :]
         doubted[latest[judged]] = slips[judged] & (len(own) > 2 or task < rows.n_fitted)

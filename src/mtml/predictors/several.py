@@ -22,20 +22,19 @@ from sklearn.utils import Tags
 from mtml.columns.codes import codes_of, with_cells_emptied
 from mtml.columns.encoder import target_of, with_stated
 from mtml.columns.reader import CellReader
-from mtml.columns.rows import hashed
 from mtml.columns.table import as_pandas, cells_of, with_names
 from mtml.compute.arrays import Array, Table, ranks_of, rows_by_code
 from mtml.compute.partitions import is_partitioned
-from mtml.compute.rows import fingerprints
+from mtml.compute.rows import fingerprints, joined
 from mtml.core.estimator import forget_name
 from mtml.core.inputs import check_order, column_names
 from mtml.core.snapshots import Method, atomic_update, snapshot
 from mtml.core.state import with_options
-from mtml.core.tasks import as_vector, codes_in, name_key
+from mtml.core.tasks import as_vector, codes_in
 from mtml.core.text import quote
-from mtml.neighbors.base import TrainingRows
 from mtml.neighbors.rows import Rows, read_ids
-from mtml.predictors.base import AutoPredictor
+from mtml.predictors.base import AutoPredictor, names_groups
+from mtml.predictors.targets.numbers import predict_means
 
 _LEAST_TOGETHER = 5  # the rows that must have two targets for one to speak of the other
 _LEAST_EIGENVALUE = 0.1
@@ -67,10 +66,6 @@ def _instead_of(usual: Method) -> Callable[[Callable[..., Any]], Method]:
     return decorate
 
 
-def _usual(name: str) -> Any:
-    return _instead_of(getattr(AutoPredictor, name).fget)
-
-
 @with_options
 class SeveralTargets(AutoPredictor):
     """Passes each call on to the models of the targets, if the fit had several."""
@@ -84,45 +79,45 @@ class SeveralTargets(AutoPredictor):
 
     # Fitting.
 
-    def _fit_shards(self, X: Any, y: Any, *args: Any, **options: Any) -> None:
+    def _fit_shards(self, X: Any, y: Any, tasks: Any, **beside: Any) -> None:
         if _is_wide(y):
             raise TypeError(_NO_DASK)
-        super()._fit_shards(X, y, *args, **options)
+        super()._fit_shards(X, y, tasks, **beside)
 
-    def _fit_table(
-        self, X: Table, y: Any, tasks: Any, ids: Any, sample_weight: Any = None, groups: Any = None
-    ) -> None:
+    def _fit_table(self, X: Table, y: Any, tasks: Any, **beside: Any) -> None:
         if has_several(self) or _is_wide(y):  # nothing of an earlier fit may stay
             fitted = "_model", *_OWN_STATE.values()
             for name in [it for it in vars(self) if it.endswith("_") or it in fitted]:
                 delattr(self, name)
         if not _is_wide(y):
-            return super()._fit_table(X, y, tasks, ids, sample_weight, groups)
+            return super()._fit_table(X, y, tasks, **beside)
         targets = _read_targets(X, y)
         names = targets.columns.tolist()
         if column_names(X) is not None:
             X = as_pandas(X).drop(columns=names, errors="ignore")
         self._table(X, tasks, reset=True)
         table = self._joined(X, targets)
-        beside = {"sample_weight": sample_weight, "tasks": tasks, "groups": groups, "ids": ids}
         self.estimators_: dict[str, Any] = {}
         self.separate_estimators_: dict[str, Any] = {}
         for name in names:
             if table[name].isna().all():
                 raise ValueError(f"The target {name!r} is empty in every row. Leave it out.")
             separate = self._make(name, names, linked=False)
-            self.separate_estimators_[name] = separate.fit(table, table[name], **beside)
+            self.separate_estimators_[name] = separate.fit(
+                table, table[name], tasks=tasks, **beside
+            )
         self.encoder_ = separate.encoder_
         believed = {  # a slip in one target must not mislead the others
             name: _only(table[name], (rows := it._model.rows).positions[~rows.extras["doubted"]])
             for name, it in self.separate_estimators_.items()
         }
-        self._learn_links(table.assign(**believed), tasks)
-        filled = self._filled(table.assign(**believed), tasks)
+        values, expected = self._expect(table.assign(**believed), tasks)
+        self._learn_links(values - expected)
+        filled = self._filled(table.assign(**believed), values, expected)
         for name, separate in self.separate_estimators_.items():
             kept = _only(table[name], separate.rows_.positions)
             linked = self._make(name, names, linked=True)
-            self.estimators_[name] = linked.fit(filled[name][0], kept, **beside)
+            self.estimators_[name] = linked.fit(filled[name][0], kept, tasks=tasks, **beside)
         every = dict.fromkeys(task for it in self._models() for task in it.tasks_.tolist())
         for model in self._models():  # a task may have no value of some target
             for task in [task for task in every if task not in model.tasks_.tolist()]:
@@ -150,11 +145,9 @@ class SeveralTargets(AutoPredictor):
         model._checks = self._checks and not linked
         return model
 
-    def _learn_links(self, table: pd.DataFrame, tasks: Any) -> None:
+    def _learn_links(self, errors: Array) -> None:
         """Find how the separate models' errors go together, each pair from the rows with both."""
-        values, expected = self._expect(table, tasks)
-        known = np.isfinite(values - expected).astype(float)
-        errors = np.nan_to_num(values - expected)
+        known, errors = np.isfinite(errors).astype(float), np.nan_to_num(errors)
         scales = np.sqrt(np.square(errors).sum(axis=0) / known.sum(axis=0))
         scales[scales == 0] = 1
         errors /= scales
@@ -177,13 +170,12 @@ class SeveralTargets(AutoPredictor):
             model.encoder_.set_params(missing="fill", invalid="missing", recoded="missing")
             model.handle_unknown = "shared"
             queries = model._encode(table, tasks)
-            expected.append(model._model.predict(queries, _means, np.nan, self.n_jobs))
+            expected.append(model._model.predict(queries, predict_means, np.nan, self.n_jobs))
         return np.column_stack(values), np.column_stack(expected)
 
-    def _filled(self, table: pd.DataFrame, tasks: Any) -> dict[str, tuple[pd.DataFrame, Array]]:
+    def _filled(self, table: pd.DataFrame, values: Array, expected: Array) -> dict[str, Any]:
         """Return for each target the table with the others filled in, and the rows that had any."""
-        names, (values, expected) = list(self.separate_estimators_), self._expect(table, tasks)
-        errors, result = values - expected, {}
+        names, errors, result = list(self.separate_estimators_), values - expected, {}
         for name, informs in zip(names, self._informs, strict=True):
             known, filled = informs & ~np.isnan(errors), expected.copy()
             for _, rows in rows_by_code(ranks_of(fingerprints(known.astype(np.float32)))):
@@ -253,7 +245,7 @@ class SeveralTargets(AutoPredictor):
         table, pairs = self._joined(X), list(self._pairs())
         columns = [separate._predict(answer, blank, table, tasks) for _, separate, _ in pairs]
         if table[list(self.estimators_)].notna().any(axis=None):
-            filled = self._filled(table, tasks)
+            filled = self._filled(table, *self._expect(table, tasks))
             for found, (name, _, linked) in zip(columns, pairs, strict=True):
                 rows, helped = filled[name]
                 if helped.any():
@@ -286,33 +278,27 @@ class SeveralTargets(AutoPredictor):
         return float(min(model.confidence_threshold(**options) for model in self._models()))
 
     @property
-    @_usual("feature_importances_")
     def feature_importances_(self) -> pd.Series:
+        """Each column's share of the learned distance; with several targets, the mean of theirs."""
+        if not has_several(self):
+            return super().feature_importances_
         shares = [model.feature_importances_ for model in self.estimators_.values()]
         names = pd.Index([*self._names(), *self.estimators_], tupleize_cols=False)
         return pd.concat(shares, axis=1).mean(axis=1).set_axis(names).rename("importance")
 
     @property
-    @_usual("rows_")
-    def rows_(self) -> TrainingRows:
-        raise AttributeError(self._for_one("rows_"))
-
-    @property
-    @_usual("n_rows_seen_")
     def n_rows_seen_(self) -> int:
-        return self._n_given
+        """The rows that were ever given, and so the position of the next."""
+        return self._n_given if has_several(self) else super().n_rows_seen_
 
     @_instead_of(AutoPredictor._encode)
-    def _encode(self, X: Table, tasks: Any) -> Any:
-        raise ValueError(self._for_one("This method"))
+    def _encode(self, X: Table, tasks: Any) -> None:
+        self._own_rows("This method")  # refuses it
 
     @_instead_of(AutoPredictor._own_rows)
     def _own_rows(self, what: str, error: type[Exception] = ValueError) -> Rows:
-        raise error(self._for_one(what))
-
-    def _for_one(self, what: str) -> str:
         name = next(iter(self.estimators_))
-        return (
+        raise error(
             f"{what} is for one target, and the model has {quote(self.estimators_)}. Use "
             f"model.estimators_[{name!r}], which also takes the other targets' columns, or "
             f"model.separate_estimators_[{name!r}], which does not."
@@ -343,7 +329,7 @@ class SeveralTargets(AutoPredictor):
             recur = given.duplicated().any() or any(_ids_recur(it, ids) for it in self._models())
             replace = not recur
         beside = {"tasks": tasks, "groups": groups, "ids": ids, "replace": replace}
-        filled = self._filled(table, tasks)
+        filled = self._filled(table, *self._expect(table, tasks))
         for name, *pair in self._updated():
             cells = table[name]
             for model, rows in zip(pair, (table, filled[name][0]), strict=True):
@@ -381,28 +367,12 @@ class SeveralTargets(AutoPredictor):
     @_instead_of(AutoPredictor.remove_rows)
     @atomic_update
     def remove_rows(self, ids: Any, *, tasks: Any = None, all_tasks: bool = False) -> None:
-        ids, held = read_ids(ids), _list_values(self)
-        wanted = pd.DataFrame({"id": [*map(name_key, ids.tolist())]}, dtype=object)
-        if tasks is not None:
-            wanted["task"] = self._models()[0]._known_codes(tasks, len(ids))
-        held = held.assign(
-            id=pd.Series([*map(name_key, held["id"])], held.index, object),
-            task=codes_in(self.tasks_, held["task"].tolist()),
-        )
-        found = wanted.merge(held, how="left")
-        if len(lost := found["id"][found["label"].isna()]):
-            raise ValueError(f"No row has the id {quote(lost)}. Nothing was changed.")
-        n_tasks = found.groupby("id", sort=False)["task"].nunique()
-        if tasks is None and not all_tasks and len(unclear := n_tasks.index[n_tasks > 1]):
-            raise ValueError(
-                f"The id {quote(unclear)} names rows in several tasks. Say which task with "
-                "tasks=, or pass all_tasks=True. Nothing was changed."
-            )
-        owners = self.tasks_
-        for name, *pair in self._updated():
-            own = found[found["label"] == name]
-            for model in pair if len(own) else ():
-                model.remove_rows(own["id"].tolist(), tasks=owners[own["task"].to_numpy(int)])
+        held = _list_values(self)
+        rows = self._find_rows(held, read_ids(ids), tasks, all_tasks)
+        for number, (_, *pair) in enumerate(self._updated()):
+            own = held.described(rows[held.y[rows] == number])
+            for model in pair if len(own["id"]) else ():
+                model.remove_rows(own["id"], tasks=own["task"])
 
     @_instead_of(AutoPredictor.remove_task)
     @atomic_update
@@ -437,22 +407,22 @@ class SeveralTargets(AutoPredictor):
         return self._joined(X, targets.reindex(columns=names))
 
 
-def list_rows(model: Any) -> pd.DataFrame:
-    """Return the "id" and the "task" of each row of a model, of one target or of several."""
-    if not has_several(model):
-        return pd.DataFrame({"id": model.rows_.ids, "task": model.rows_.tasks}, dtype=object)
-    values = _list_values(model)
-    repeat = values.groupby(["id", "task", "label"], sort=False, dropna=False).cumcount()
-    return values.assign(label=repeat).drop_duplicates()[["id", "task"]]
+def count_task_rows(model: SeveralTargets) -> dict[Hashable, int]:
+    """Return how many rows of each task have a value of any target."""
+    held = _list_values(model)
+    values = pd.DataFrame({"task": held.codes, "id": held.names, "target": held.y})
+    by_id = values.value_counts().groupby(["task", "id"], sort=False).max()
+    counts = np.bincount(by_id.index.get_level_values("task"), by_id, len(held.tasks))
+    return dict(zip(held.tasks.tolist(), map(int, counts), strict=True))
 
 
-def _list_values(model: Any) -> pd.DataFrame:
-    """Return the "id", "task" and "label" of each value that a model of several targets holds."""
-    parts = [
-        pd.DataFrame({"id": it.rows_.ids, "task": it.rows_.tasks, "label": name}, dtype=object)
-        for name, it in model.separate_estimators_.items()
-    ]
-    return pd.concat(parts, ignore_index=True)
+def _list_values(model: SeveralTargets) -> Rows:
+    """Return the task and the id of each value that is held, and as y its target's number."""
+    parts = [it._model.rows for it in model.separate_estimators_.values()]
+    codes = np.concatenate([codes_in(model.tasks_, it.tasks)[it.codes] for it in parts])
+    y, ids = np.repeat(range(len(parts)), [*map(len, parts)]), joined(*(it.names for it in parts))
+    # The models' features differ, so no record is taken to be in two tasks.
+    return Rows(codes[:, None].astype(float), model.tasks_, codes, 0 * y, 0, 0, 0, ids, y=y)
 
 
 def _is_wide(y: Any) -> bool:
@@ -495,10 +465,6 @@ def _read_numbers(encoder: Any, table: pd.DataFrame, name: str) -> Array:
     return np.where(target.codes.mark(values), np.nan, values)
 
 
-def _means(model: Any, batch: Any) -> Array:
-    return model.target.means(batch)
-
-
 def _only(cells: pd.Series, positions: Array) -> pd.Series:
     """Empty all cells but those at these positions."""
     return cells.where(np.isin(np.arange(len(cells)), positions))
@@ -507,6 +473,5 @@ def _only(cells: pd.Series, positions: Array) -> pd.Series:
 def _ids_recur(model: Any, ids: Array) -> bool:
     """Say whether an id of a model names several rows of a task, or one of these names a group."""
     rows = model._model.rows
-    names_groups = np.isin(hashed(ids), rows.extras.get("group", [])).any()
-    held = pd.DataFrame({"id": model.rows_.ids, "task": rows.codes})
-    return bool(names_groups or held.duplicated().any())
+    held = pd.DataFrame({"id": rows.names, "task": rows.codes})
+    return names_groups(ids, rows) or bool(held.duplicated().any())

@@ -39,26 +39,14 @@ _CALIBRATING_SHARDS = 8
 
 @stored("Shards", "rows")
 class Parts(NamedTuple):
-    """Where the rows are.
+    """Where the rows are."""
 
-    Attributes
-    ----------
-    rows, models : Shards
-        From a file there is only a list of the rows.
-    bounds : ndarray
-        The first task of each shard.
-    sizes : ndarray
-        Each task's number of rows, and last 0.
-    centres, holders : ndarray
-        Where each block lies, and its shard.
-    """
-
-    rows: Any
-    models: Any = None
-    bounds: Array = np.zeros(0)
-    sizes: Array = np.zeros(0)
-    centres: Array = np.zeros(0)
-    holders: Array = np.zeros(0)
+    rows: Any  # as `Shards`; from a file there is only a list of them, and no other field
+    models: Any = None  # as `Shards`
+    bounds: Array = np.zeros(0)  # the first task of each shard
+    sizes: Array = np.zeros(0)  # each task's number of rows, and last 0
+    centres: Array = np.zeros(0)  # where each block lies
+    holders: Array = np.zeros(0)  # each block's shard
 
     def ask(self, model: Model, question: Callable[..., Any], queries: Queries) -> Any:
         """Put a question to the shard with each query's task, or else with the nearest block."""
@@ -128,9 +116,8 @@ def solve(model: Model, rows: Shards[Rows], bounds: Array, size: int) -> tuple[M
     models.gather(bool)  # so that the fit has ended when it returns
     holders = np.repeat(np.arange(len(centres)), list(map(len, centres)))
     places = np.sum(sizes, axis=0), np.concatenate(centres), holders
-    model = model.with_target(*calibration).with_store(
-        replace(model.rows, n_given=size, n_first=size)
-    )
+    kept = replace(model.rows, n_given=size, n_first=size)
+    model = model.with_target(*calibration).with_store(kept)
     return model, Parts(models.map(attrgetter("rows")), models, bounds, *places)
 
 
@@ -172,21 +159,19 @@ def _sample_shard(shard: Shard, quotas: Array, has_classes: bool) -> tuple[Shard
 
 def _lay_out(rows: Rows, empty: Model) -> Model:
     rows = rows.take(np.argsort(rows.positions))
-    subjects = next((codes for _, codes in find_subjects(None, rows.ids, rows.codes)), None)
+    subjects = [codes for _, codes in find_subjects(None, rows.ids, rows.codes)]
     rows, _ = arrange(rows, subjects, empty.views.sources)
     extras = {"group": rows.positions, **rows.extras}  # all shards have the sample's kinds
-    model = empty.with_store(
-        replace(rows, extras={name: extras[name] for name in empty.rows.extras})
-    )
+    extras = {name: extras[name] for name in empty.rows.extras}
+    model = empty.with_store(replace(rows, extras=extras))
     if rows.classes is None:
         model = mark_slips(model, model.members[0].kernel, [model.target.scale])
     return model.laid_out(model.cases, share=len(rows) / rows.n_given)
 
 
 def _inducing(model: Model) -> Any:
-    return inducing_points(
-        model.views, model.take_cases(model.cases[COMMON]), len(model.rows.tasks) == 1
-    )
+    rows = model.take_cases(model.cases[COMMON])
+    return inducing_points(model.views, rows, alone=len(rows.tasks) == 1)
 
 
 def _count(model: Model) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from mtml.compute.arrays import Array, thinned
-from mtml.predictors.model import Model
+from mtml.predictors.model import NOWHERE, Model
 from mtml.predictors.pools import Batch
 from mtml.predictors.views import Queries
 
@@ -24,7 +24,8 @@ _FOR_EACH = 5  # candidates for each row that is asked for, at least
 
 def most_telling(model: Model, queries: Queries, count: int, n_jobs: int | None) -> Array:
     """Return some of the encoded rows, best first. Those of tasks with no rows at all lead."""
-    size, helpless = max(_TOGETHER // 2, _FOR_EACH * count), ~model.answers_for(queries.tasks)
+    size = max(_TOGETHER // 2, _FOR_EACH * count)
+    helpless = model.homes_of(queries.tasks) == NOWHERE
     doubts = model.predict(queries, _doubts, 1.0, n_jobs)
     others = np.flatnonzero(~helpless)
     rows = np.union1d(others[np.argsort(-doubts[others])[:size]], thinned(others, size))

@@ -59,43 +59,22 @@ class Views:
     for each column that had gaps. The *details* of a number are its rank and a few cosines of
     that, in which a threshold or a bump is nearly linear. An embedding has no details: what
     counts is its direction from the centre.
-
-    Attributes
-    ----------
-    sources, kinds : ndarray of shape (encoded,)
-        Each encoded feature's column, and its kind.
-    centres, scales : ndarray of shape (encoded,)
-    flagged, rates : ndarray
-        The columns that had gaps, and how often.
-    norm : float
-        Brings the plain features' total variance to 1.
-    detailed : ndarray
-        The encoded features that have details.
-    knots, ranks : ndarray of shape (detailed, knots)
-        Points on the curve from each one's value to its mid-rank, from 0 to 1.
-    angular : bool
-        Whether the rows are embeddings.
-    variances : ndarray of shape (plain,)
-    fillable : ndarray of shape (columns,)
-        Where a query's empty cell stands for a value that is unknown, and may be drawn.
-    has_text : bool
-        Whether rows come with their TF-IDF.
     """
 
-    sources: Array
-    kinds: Array
+    sources: Array  # each encoded feature's column
+    kinds: Array  # of the encoded features, as are the next two
     centres: Array
     scales: Array
-    flagged: Array
-    rates: Array
-    norm: float
-    detailed: Array
-    knots: Array
-    ranks: Array
-    angular: bool
-    variances: Array
-    fillable: Array
-    has_text: bool = False
+    flagged: Array  # the columns that had gaps
+    rates: Array  # how often they had
+    norm: float  # brings the plain features' total variance to 1
+    detailed: Array  # the encoded features that have details
+    knots: Array  # for each of those, some values
+    ranks: Array  # and their mid-ranks, from 0 to 1
+    angular: bool  # whether the rows are embeddings
+    variances: Array  # of the plain features
+    fillable: Array  # the columns in which a query's empty cell is unknown, and may be drawn
+    has_text: bool = False  # whether rows come with their TF-IDF
 
     @classmethod
     def learn(cls, sample: Queries, sources: Array, kinds: Array) -> Self:
@@ -207,7 +186,8 @@ class Views:
     @cached_property
     def further(self) -> dict[str, Metric]:
         """The views that have terms of their own: those of time, and of text."""
-        return {name: Metric(name) for name in [*self.clocks, *["text"] * self.has_text]}
+        names = [*self.clocks, "text"] if self.has_text else list(self.clocks)
+        return {name: Metric(name) for name in names}
 
     def trend_of(self, cycle: str) -> Metric:
         """Return the trend of the date that has this cycle."""

@@ -2,21 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from mtml.compute.arrays import Array
 from mtml.neighbors.rows import Rows
 from mtml.predictors.pools import Batch, HeldOut, Pool
-
-
-class Verdicts(NamedTuple):
-    """Which held-out cases could have been right, their support, and whether they were."""
-
-    chosen: Array
-    support: Array
-    right: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +63,10 @@ class Target:
         """Return how far each answer hangs on the posterior's variance, if that can be told."""
         return np.ones(len(batch.asked))
 
-    def verdicts(self, held_out: HeldOut) -> Verdicts:
-        """Say how held-out cases fare."""
-        return Verdicts(np.arange(len(held_out.cases)), *np.ones((2, len(held_out.cases))))
+    def verdicts(self, held_out: HeldOut) -> tuple[Array, Array, Array]:
+        """Return which held-out cases could have been right, their support, and which were."""
+        size = len(held_out.cases)
+        return np.arange(size), np.ones(size), np.ones(size)
 
     def familiarity(self, batch: Batch) -> Array:
         """Return how far each query's task counts as known, from 0 to 1.

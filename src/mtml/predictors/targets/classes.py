@@ -13,7 +13,7 @@ from mtml.compute.arrays import Array, thinned
 from mtml.core.state import stored
 from mtml.neighbors.rows import Rows
 from mtml.predictors.pools import Batch, HeldOut, Pool, unit_totals
-from mtml.predictors.targets import Target, Verdicts
+from mtml.predictors.targets import Target
 
 # The weights of the calibration features: where they start, and how hard they are held.
 _START = np.array([3.0, 0.0, 0.0, 0.0, 0.0, 0.0])
@@ -39,26 +39,14 @@ class Guesses(NamedTuple):
 @stored("ClassTarget", "usual_size class_weight common odds smoothing ranks")
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
-    """Classes as a target.
-
-    Attributes
-    ----------
-    class_weight : "balanced", dict or None
-    common : bool
-        Whether it was stated that any task may be given any class.
-    odds : ndarray of shape (2, 6)
-        The weights of the calibration features, for a known task and for a new one.
-    smoothing : float
-        Added to each class's frequency in those features.
-    ranks : ndarray or None
-        Where each class lies on the one scale along which the classes are best told apart.
-    """
+    """Classes as a target."""
 
     class_weight: str | Mapping[Hashable, float] | None = None
-    common: bool = False
+    common: bool = False  # whether it was stated that any task may be given any class
+    # The weights of the calibration features, for a known task and for a new one.
     odds: Array = field(default_factory=lambda: np.array([_START, _START]))
-    smoothing: float = 0.0
-    ranks: Array | None = None
+    smoothing: float = 0.0  # added to each class's frequency in those features
+    ranks: Array | None = None  # each class's place on the scale that best tells them apart
 
     def columns(self, rows: Rows) -> Array:
         """Return the rows' classes as they first occur, which their names do not change."""
@@ -138,11 +126,11 @@ class Classes(Target):
         shares = np.sort(self.probabilities(batch), axis=1)
         return 1 - shares[:, -1] + shares[:, -2] if shares.shape[1] > 1 else None
 
-    def verdicts(self, held_out: HeldOut) -> Verdicts:
+    def verdicts(self, held_out: HeldOut) -> tuple[Array, Array, Array]:
         """Say how the held-out cases fare whose class others have too."""
         guesses, chosen, shares = self._held_out_shares(held_out)
         right = guesses.truth[np.arange(len(chosen)), shares.argmax(axis=1)]
-        return Verdicts(chosen, _support(held_out.pool, shares, guesses.means), right)
+        return chosen, _support(held_out.pool, shares, guesses.means), right
 
     def held_out_classes(self, held_out: HeldOut) -> Array:
         """Return the true and the predicted class of held-out cases, as two rows of codes."""
@@ -155,7 +143,22 @@ class Classes(Target):
         return guesses, chosen, softmax(scores + self._log_costs(held_out.pool), axis=1)
 
     def _guesses(self, held_out: HeldOut) -> tuple[Guesses, Array]:
-        return _guesses(held_out, self._ranks(held_out.pool))
+        """Return a sample of held-out cases as they look without their units, and which ones."""
+        pool, rows, units = held_out.pool, held_out.rows, held_out.units
+        weights, truth = rows.extras["weight"], pool.targets(rows)[:, 1:]
+        chosen = thinned(np.arange(len(rows)), max(_CALIBRATION_ENTRIES // len(pool.columns), 1000))
+        # A class that is left out whole cannot be guessed, and says nothing about the others.
+        n_units = np.bincount(np.unique(np.c_[rows.y, units], axis=0)[:, 0])
+        chosen = chosen[n_units[rows.y[chosen]] > 1]
+        cells = units * (rows.codes.max() + 1) + rows.codes
+        removed = unit_totals(truth * weights[:, None], cells)[chosen]
+        counts = np.where(held_out.by_task, 0.0, pool.totals_of(rows.codes[chosen])[1] - removed)
+        counts[counts < 1e-9 * (1 + removed)] = 0  # rounding
+        prior, ranks = (
+            np.broadcast_to(it, counts.shape) for it in (pool.offset, self._ranks(pool))
+        )
+        means = held_out.mean[chosen]
+        return Guesses(means, counts, prior, ranks, truth[chosen], weights[chosen]), chosen
 
     def _ranks(self, pool: Pool) -> Array:
         return np.zeros(len(pool.columns)) if self.ranks is None else self.ranks[pool.columns]
@@ -218,23 +221,6 @@ def _features(means: Array, counts: Array, frequencies: Array, ranks: Array) -> 
     lacking, excess = -np.expm1(-expected) * (counts == 0), np.log((1 + counts) / (1 + expected))
     ordered = ranks * ((means - frequencies) * ranks).sum(axis=1, keepdims=True)
     return np.array([means, logs, lacking, excess, np.log(frequencies) + 0 * means, ordered])
-
-
-def _guesses(held_out: HeldOut, ranks: Array) -> tuple[Guesses, Array]:
-    """Return a sample of held-out cases as they look without their units, and which they are."""
-    pool, rows, units = held_out.pool, held_out.rows, held_out.units
-    weights, truth = rows.extras["weight"], pool.targets(rows)[:, 1:]
-    chosen = thinned(np.arange(len(rows)), max(_CALIBRATION_ENTRIES // len(pool.columns), 1000))
-    # A class that is left out whole cannot be guessed, and says nothing about the others.
-    n_units = np.bincount(np.unique(np.c_[rows.y, units], axis=0)[:, 0])
-    chosen = chosen[n_units[rows.y[chosen]] > 1]
-    cells = units * (rows.codes.max() + 1) + rows.codes
-    removed = unit_totals(truth * weights[:, None], cells)[chosen]
-    counts = (pool.totals_of(rows.codes[chosen])[1] - removed) * (not held_out.by_task)
-    counts[counts < 1e-9 * (1 + removed)] = 0  # rounding
-    prior, ranks = (np.broadcast_to(it, counts.shape) for it in (pool.offset, ranks))
-    guesses = Guesses(held_out.mean[chosen], counts, prior, ranks, truth[chosen], weights[chosen])
-    return guesses, chosen
 
 
 def _fit_odds(guesses: list[Guesses]) -> Array:

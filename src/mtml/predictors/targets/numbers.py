@@ -15,6 +15,7 @@ from mtml.compute.arrays import Array, lazy
 from mtml.core.state import stored
 from mtml.core.tasks import SHARED
 from mtml.neighbors.rows import Rows
+from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch, HeldOut
 from mtml.predictors.targets import Target
 from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
@@ -25,11 +26,7 @@ _PRIOR_ROWS = 5  # that an added task's width starts with
 _SLOPE_PENALTY, _TILT_SPREAD = 8.0, 0.15
 _AT_A_BOUND = 0.02  # of the rows, which must have the least or the greatest target
 _SKEWED = "The label is skewed, so it is modelled by its {}. Answers are in its own units."
-_POWERS = {
-    0.5: _SKEWED.format("square root"),
-    0.25: _SKEWED.format("fourth root"),
-    0.0: _SKEWED.format("logarithm"),
-}
+_POWERS = {0.5: "square root", 0.25: "fourth root", 0.0: "logarithm"}
 _MODES = {
     BY_SIZE: "Tasks differ in size, so each one's labels are measured against their own mean.",
     BY_SPREAD: "Tasks differ in spread, so each one's labels are measured against their own.",
@@ -39,32 +36,18 @@ _MODES = {
 @stored("NumberTarget", "usual_size scale bounds scores slopes widths tilt robust")
 @dataclass(frozen=True, eq=False)
 class Numbers(Target):
-    """A number as a target.
-
-    Attributes
-    ----------
-    scale : Scale
-    bounds : tuple of float
-        What no answer may lie below, and above.
-    scores : tuple of ndarray
-        For a known task and for a new one, held-out errors over their deviations, in order.
-    slopes : ndarray
-        Of the logarithm of a deviation's factor, in `_trend_features`.
-    widths : ndarray
-        Each task's further factor, and last an unseen task's.
-    tilt : ndarray
-        Of the logarithm of a factor on the expected value, in `_level_features`.
-    robust : bool
-        Whether slips are doubted.
-    """
+    """A number as a target."""
 
     scale: Scale
-    bounds: tuple[float, float] = -np.inf, np.inf
-    scores: tuple[Array, ...] = ()
+    bounds: tuple[float, float] = -np.inf, np.inf  # that no answer may pass
+    scores: tuple[Array, ...] = ()  # sorted errors over deviations, for a known task and a new one
+    # Of the logarithm of a deviation's factor, in `_trend_features`.
     slopes: Array = field(default_factory=lambda: np.zeros(2))
+    # Each task's further factor, and last an unseen task's.
     widths: Array = field(default_factory=lambda: np.ones(1))
+    # Of the logarithm of a factor on the expected value, in `_level_features`.
     tilt: Array = field(default_factory=lambda: np.zeros(2))
-    robust: bool = True
+    robust: bool = True  # whether slips are doubted
 
     def observe(self, rows: Rows, columns: Array) -> Array:
         """Return the targets on the scale."""
@@ -139,7 +122,8 @@ class Numbers(Target):
 
     def describe(self) -> list[str]:
         """Say in plain words what was chosen."""
-        notes = [_POWERS.get(self.scale.power), _MODES.get(self.scale.mode)]
+        curve = _POWERS.get(self.scale.power)
+        notes = [curve and _SKEWED.format(curve), _MODES.get(self.scale.mode)]
         for side, bound in zip(("below", "above"), self.bounds, strict=True):
             if np.isfinite(bound):
                 notes.append(f"No label is {side} {bound:g}, so no answer is.")
@@ -183,7 +167,9 @@ class Numbers(Target):
     def _nodes(self) -> Array:
         known, new = (_quantiles(scores, _NODES) for scores in self.scores)
         # The posterior mean is unbiased in a known task, whatever the mean of a few scores is.
-        return np.array([known - known.mean(), new - new.mean() * (self.scale.mode == AS_ONE)])
+        return np.array(
+            [known - known.mean(), new - new.mean() if self.scale.mode == AS_ONE else new]
+        )
 
     def _deviations(self, batch: Batch) -> Array:
         factors = np.exp(_trend_features(batch.mean[:, 0]) @ self.slopes)
@@ -202,9 +188,15 @@ class Numbers(Target):
         # A pool whose targets are all equal has no errors, and would narrow the others' intervals.
         for it in [it for it in parts if np.ptp(it.pool.rows.y)] or parts[:1]:
             rows, means = it.rows, it.mean[:, 0]
-            z = self.scale.forward(rows.y, 0 * rows.codes + SHARED if it.by_task else rows.codes)
+            z = self.scale.forward(rows.y, np.where(it.by_task, SHARED, rows.codes))
             found.append((means, (z - means) / it.variance**0.5, rows.codes, rows.extras["weight"]))
         return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+
+def predict_means(model: Model[Numbers], batch: Batch, least: float = 0) -> Array:
+    """Return each query's expected target, or NaN if its confidence is under `least`."""
+    means = model.target.means(batch)
+    return np.where(model.confidence(batch) >= least, means, np.nan) if least else means
 
 
 def find_bounds(y: Array) -> tuple[float, float]:

@@ -52,7 +52,7 @@ class Scale(NamedTuple):
             variety[1] = np.average(variances[seen] / means[seen] ** 2, weights=counts[seen])
             logs, variety[0] = _shrink(np.log(np.where(seen, means, 1)), counts * seen, variety[1])
             y = y / (sizes := np.exp(logs))[tasks]
-        shift = _SHIFT * (y.min() <= 0) * (power != 1)
+        shift = _SHIFT if y.min() <= 0 and power != 1 else 0.0
         low, high = shift or _round(abs(y.min()) / 4), _round(_HEADROOM * max(y.max(), 1))
         scale = cls(power, shift, low, high, mode, sizes * unit, 0 * ones, ones, variety)
         z = scale._curve(y)
@@ -93,9 +93,8 @@ class Scale(NamedTuple):
         scale = self._replace(sizes=sizes, levels=levels, spreads=spreads)
         between, noise, within, of_means, of_spreads = self.variety
         if self.mode == BY_SIZE and len(y) and y.mean() > 0:
-            sizes[task] *= (y.mean() / sizes[task]) ** (
-                between / (between + noise / len(y) + 1e-12)
-            )
+            trust = between / (between + noise / len(y) + 1e-12)
+            sizes[task] *= (y.mean() / sizes[task]) ** trust
         if len(y) > 1 and within > 0:
             z = scale.forward(y, np.full(len(y), task))
             levels[task] += spreads[task] * _beyond(z.mean(), of_means + within / len(y) + 0.25)
@@ -106,9 +105,8 @@ class Scale(NamedTuple):
     def for_tasks(self, tasks: Array) -> Self:
         """Return the scale of these tasks, in this order. -1 has what an unseen task has."""
         rows = np.append(tasks, -1)
-        return self._replace(
-            sizes=self.sizes[rows], levels=self.levels[rows], spreads=self.spreads[rows]
-        )
+        sizes, levels, spreads = self.sizes[rows], self.levels[rows], self.spreads[rows]
+        return self._replace(sizes=sizes, levels=levels, spreads=spreads)
 
     def _curve(self, u: Array) -> Array:
         if self.power == 1:
