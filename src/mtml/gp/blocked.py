@@ -59,14 +59,12 @@ class Blocked:
 
     def __getitem__(self, number: int) -> Exact:
         if (block := self._blocks.get(number)) is None:
-            rows, lends = self.layout.blocks[number], number < self.layout.n_lenders
-            block = self._blocks[number] = (
-                _Lender(
-                    self.kernel, self.observe, rows, self._known(self._weights), self._tightness
-                )
-                if lends
-                else Exact(self.kernel, self.observe, rows, self.as_earlier())
-            )
+            given = self.kernel, self.observe, self.layout.blocks[number]
+            if number < self.layout.n_lenders:
+                block = _Lender(*given, self._known(self._weights), self._tightness)
+            else:
+                block = Exact(*given, self.as_earlier())
+            self._blocks[number] = block
         return block
 
     @lazy
@@ -115,9 +113,8 @@ class Blocked:
     def _shown(self) -> Array:
         """A whitener for the part of the covariance that the lenders have explained."""
         ones = np.eye(len(self._points))
-        return (
-            np.tril(factorize(ones * (1 + 1e-9) - invert(ones + self.sums[0]))).T @ self._whitener
-        )
+        explained = ones * (1 + 1e-9) - invert(ones + self.sums[0])
+        return np.tril(factorize(explained)).T @ self._whitener
 
     def _known(self, weights: Array, whitener: Array | None = None) -> Earlier:
         W = self._whitener if whitener is None else whitener

@@ -90,9 +90,8 @@ class Evidence:
         """Return all parameters' values at a position."""
         factors = np.exp((position * self.units).clip(-_LARGEST_LOG, _LARGEST_LOG))
         values = dict(self.kernel.values)
-        for it, cells, typical, place in zip(
-            self.free, self.cells, self.typical, self.places, strict=True
-        ):
+        parts = zip(self.free, self.cells, self.typical, self.places, strict=True)
+        for it, cells, typical, place in parts:
             values[it.name] = np.array(values[it.name])
             values[it.name][cells] = typical * factors[place].reshape(typical.shape)
         return values
@@ -102,9 +101,8 @@ class Evidence:
         found = thread_map(partial(self._score, self.values(position)), range(len(self.blocks)))
         value, gradient = (self.temper * sum(parts) for parts in zip(*found, strict=True))
         departures = position * self.units / self.spreads
-        return value + departures @ departures / 2, (
-            gradient + departures / self.spreads
-        ) * self.units
+        slopes = (gradient + departures / self.spreads) * self.units
+        return value + departures @ departures / 2, slopes
 
     def _score(self, values: Mapping[str, Array], number: int) -> tuple[float, Array]:
         """Return a block's negative log evidence, and its gradient in the logarithms."""

@@ -112,11 +112,8 @@ class Exact:
     def updated(self, observe: Observe, rows: Array) -> "Exact":
         """Return the posterior of other rows. If they only add to these, that costs rows²."""
         result, size = Exact(self.kernel, observe, rows, self.earlier), len(self.rows)
-        if (
-            "_factor" in vars(self)
-            and self.earlier is None
-            and np.array_equal(rows[:size], self.rows)
-        ):
+        only_adds = self.earlier is None and np.array_equal(rows[:size], self.rows)
+        if only_adds and "_factor" in vars(self):
             old, new = result._points.take(slice(size)), result._points.take(slice(size, None))
             border, corner = divide(self._factor, self.kernel(old, new)).T, self.kernel(new)
             subtract_square(corner, border)

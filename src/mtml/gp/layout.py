@@ -47,9 +47,8 @@ class Layout(NamedTuple):
         parts, share = _cut(tasks, groups, place, BLOCK_ROWS), share or 1
         ends = np.cumsum([len(part) for part in parts])
         n_lenders = max(int(ends.searchsorted(max(EXACT_ROWS, share * LENDING_ROWS), "right")), 1)
-        return cls(
-            parts, n_lenders, np.sort(shuffled[: ceil(share * _inducing_count(size / share))])
-        )
+        n_inducing = ceil(share * _inducing_count(size / share))
+        return cls(parts, n_lenders, np.sort(shuffled[:n_inducing]))
 
     def is_sound(self) -> bool:
         """Say whether blocks that have gained and lost rows can still serve."""
@@ -80,7 +79,7 @@ def _cut(tasks: Array, groups: Array, place: Callable[[Array], Array], most: int
         Z = group_means(Z, units)[units]
         parts = halves(np.arange(len(rows)), Z, most)
         # A query goes to the block with the nearest centre, so that is where rows should be.
-        for _ in range(5 * (len(parts) <= _SETTLED_BLOCKS)):
+        for _ in range(5 if len(parts) <= _SETTLED_BLOCKS else 0):
             centres = np.array([Z[part].mean(axis=0) for part in parts])
             moved = [it for _, it in rows_by_code(squared_distances(Z, centres).argmin(axis=1))]
             parts = moved if max(map(len, moved)) <= 1.5 * most else parts

@@ -35,10 +35,11 @@ class Parameter(NamedTuple):
 
     def start(self, n_tasks: int) -> Array:
         """Return its typical value, in its shape."""
-        shape = [n_tasks + 1] * self.by_task + ([] if self.size is None else [self.size])
-        return np.full(shape, self.typical, float)
+        shape = [] if self.size is None else [self.size]
+        return np.full([n_tasks + 1, *shape] if self.by_task else shape, self.typical, float)
 
 
+@stored("Metric", "view")
 @dataclass(frozen=True, eq=False)
 class Metric:
     """Maps a view, so that inner products and distances are those of the metric."""
@@ -66,9 +67,6 @@ class Metric:
         return self
 
 
-stored("Metric", "view")(Metric)
-
-
 @stored("Weighted", "view factors kept")
 @dataclass(frozen=True, eq=False)
 class Weighted(Metric):
@@ -87,13 +85,12 @@ class Weighted(Metric):
         weights: Any = 1.0
         for parameter, entries in self.factors:
             value = points.values[parameter.name]
-            weights = (
-                weights * (value[points["task"]] if parameter.by_task else value)[..., entries]
-            )
+            value = value[points["task"]] if parameter.by_task else value
+            weights = weights * value[..., entries]
         return self.features(points) * np.sqrt(weights).astype(points.dtype)
 
     def parameters(self) -> Iterator[Parameter]:
-        """Yield the factors that are not fixed."""
+        """Yield the factors."""
         return (parameter for parameter, _ in self.factors)
 
     def gradient(self, points: "Points", slopes: Array) -> Gradients:
@@ -105,10 +102,8 @@ class Weighted(Metric):
                 continue
             shape = points.values[parameter.name].shape
             cells = points["task"][:, None] * shape[1] + entries
-            yield (
-                parameter,
-                np.bincount(cells.ravel(), slopes.ravel(), np.prod(shape)).reshape(shape),
-            )
+            sums = np.bincount(cells.ravel(), slopes.ravel(), np.prod(shape))
+            yield parameter, sums.reshape(shape)
 
 
 @stored("Ramps", "view factors kept columns starts width")
@@ -155,7 +150,7 @@ class Projected(Metric):
 
     @lazy
     def _width(self) -> int:
-        tasks = range(-1, len(self.form.tasks) * self.own)
+        tasks = range(SHARED, len(self.form.tasks)) if self.own else [SHARED]
         return max(self.form.embed(np.zeros((0, self.form.n_features)), t).shape[1] for t in tasks)
 
 
@@ -259,11 +254,9 @@ class Pairs:
     def of(self, view: str) -> tuple[Array, Array]:
         """Return a view with one number a row, for both sides, so that they broadcast."""
         first = self.a[view].astype(self.a.dtype)
-        return (
-            (first, first)
-            if self.b is None
-            else (first[:, None], self.b[view].astype(self.a.dtype))
-        )
+        if self.b is None:
+            return first, first
+        return first[:, None], self.b[view].astype(self.a.dtype)
 
     def fixed(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return something that no parameter changes, computed at most once."""

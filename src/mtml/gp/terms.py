@@ -276,11 +276,10 @@ def jitter(K: Array) -> float:
 
 def _for_tasks(terms: tuple[Any, ...], tasks: Array) -> tuple[Any, ...]:
     metrics = {it.metric: it.metric.for_tasks(tasks) for it in terms if hasattr(it, "metric")}
-    return tuple(
-        replace(term, terms=_for_tasks(term.terms, tasks))
-        if isinstance(term, Within)
-        else replace(term, metric=metrics[term.metric])
-        if hasattr(term, "metric")
-        else term
-        for term in terms
-    )
+
+    def renumber(term: Any) -> Any:
+        if isinstance(term, Within):
+            return replace(term, terms=_for_tasks(term.terms, tasks))
+        return replace(term, metric=metrics[term.metric]) if hasattr(term, "metric") else term
+
+    return tuple(map(renumber, terms))
