@@ -238,6 +238,13 @@ def test_intervals_hold_on_wide_data():
     assert 0.8 < np.mean((low < truth) & (truth < high)) < 0.98
 
 
+def test_comparisons_of_one_hot_ids_are_learned():
+    pairs = np.transpose(np.triu_indices(12, 1))
+    similar, X = pairs.sum(axis=1) % 2 == 0, np.eye(12)
+    model = bayes(max_iter=40).fit_constraints(X, pairs=pairs, similar=similar)
+    assert roc_auc_score(similar, model.match_probability(*X[pairs.T])) > 0.95
+
+
 def test_an_outlier_is_no_proof_of_difference_until_it_is_far_out():
     train = split()[0]
     model, gaps = fit(bayes(), train), np.c_[[0.01, 3, 1e5]] * train.X.std(axis=0)

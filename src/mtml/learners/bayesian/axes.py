@@ -54,12 +54,14 @@ def project_held_out(problem: Problem, projection: Array, whiten: bool) -> Array
     """
     X, whole = centred_rows(problem), make_projection(problem, whiten, rectified=True)
     folds = deal(problem.groups, problem.copies, _FOLDS, np.random.default_rng(0))
-    held_out = X @ whole.T
+    held_out = (seen := X @ whole.T).copy()
     for fold in np.unique(folds):
         rest = problem.subset(np.flatnonzero(folds != fold))
         if np.diff(rest.copies)[np.diff(rest.groups) == 0].any():  # equal rows have no axes
             own = make_projection(rest, whiten, rectified=True)
             left, _, right = np.linalg.svd(own @ whole.T, full_matrices=False)  # Procrustes
             held_out[folds == fold] = X[folds == fold] @ own.T @ left @ right
+    if np.ptp(held_out, axis=0).max() < 1e-4 * np.ptp(seen, axis=0).max():
+        held_out = seen  # rows that share no column, such as one-hot ids, say nothing of each other
     # After a warm start on other rows, `projection` is still the first fit's.
     return (held_out @ np.linalg.lstsq(whole.T, projection.T)[0]).astype(np.float32)
