@@ -81,9 +81,12 @@ class NewRows(NamedTuple):
         for place, name in enumerate(names):
             names[place] = _make_distinct(name, taken)
             taken.add(names[place])
-        exact = dict.fromkeys(answers.select_dtypes(["integer", "bool"]), object)  # beside gaps
-        lines = answers.astype(exact).set_axis(self.positions[answers.index])
-        write_result(kept.set_axis(names, axis=1).join(lines), query)
+        lines = answers.set_axis(self.positions[answers.index])
+        if not lines.index.unique().equals(kept.index):
+            exact = dict.fromkeys(lines.select_dtypes(["integer", "bool"]), object)  # beside gaps
+            lines = kept[[]].join(lines.astype(exact))
+        kept = kept.set_axis(names, axis=1).take(lines.index)
+        write_result(pd.concat([kept, lines], axis=1), query)
 
 
 def read_query(saved: Saved, query: Query, repeats: int = 1) -> NewRows:

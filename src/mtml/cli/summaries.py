@@ -29,7 +29,8 @@ def summarize(model: Any, full: bool = False) -> tuple[str, dict[str, Any]]:
     else:
         least, most = (end(entry["rows"] for entry in tasks) for end in (min, max))
         sizes = f"{least:,}" if least == most else f"{least:,} to {most:,}"
-        lines.append(f"tasks: {len(tasks):,}, of {sizes} rows; `mtml inspect` lists them")
+        listed = quote((str(entry["task"]) for entry in tasks), 4)
+        lines.append(f"tasks: {listed}, with {sizes} rows each" if tasks[1:] else f"rows: {sizes}")
     return "\n".join(lines), about
 
 

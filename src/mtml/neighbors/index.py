@@ -146,11 +146,15 @@ class NeighborIndex:
     def listed(self, X: Matrix, codes: Array, **options: Any) -> pd.DataFrame:
         """Return what `nearest` finds, as a line for each row."""
         distances, positions = self.nearest(X, codes, **options)
-        asked, ranks = np.nonzero(positions >= 0)
-        found = self.rows.described(self.rows.positions.searchsorted(positions[asked, ranks]))
-        return pd.DataFrame(
-            {"row": asked, "rank": ranks + 1, **found, "distance": distances[asked, ranks]}
-        )
+        filled = positions >= 0
+        counts, distances = filled.sum(axis=1), distances[filled]
+        asked, ranks = np.arange(len(counts)).repeat(counts), filled.cumsum(axis=1)[filled]
+        places, distinct = pd.factorize(positions[filled])
+        # Each row is described once: text takes a Python object for every line that is converted.
+        rows = pd.DataFrame(self.rows.described(self.rows.positions.searchsorted(distinct)))
+        found = {name: cells.array.take(places) for name, cells in rows.items()}
+        lines = {"row": asked, "rank": ranks, **found, "distance": distances}
+        return pd.DataFrame(lines, copy=False)
 
     def search(
         self,
