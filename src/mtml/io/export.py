@@ -57,7 +57,7 @@ def _draws(model: Any, tasks: list[Hashable], count: int) -> Array:
     """Return posterior draws of these tasks' matrices, in raw features."""
     COUNT.check("draws", count)
     if not isinstance(learner := _steps(model)[-1], BayesianMultitaskMetric):
-        raise ValueError(f"Only BayesianMultitaskMetric has draws, not {type(learner).__name__}.")
+        raise ValueError(f"Only a Bayesian fit has posterior draws, not {type(learner).__name__}.")
     lift, _ = _in_raw_features(model, np.eye(len(learner.mean_)), learner.mean_)
     size = 16 * len(tasks) * min(count, len(learner.thresholds_)) * lift.shape[1] ** 2
     require_memory(size, "These draws", "Ask for fewer, or export one task at a time.")
