@@ -83,8 +83,7 @@ def traces(
     ax, name = axes_or_new(ax), name or next(iter(metric.traces_))
     for index, chain in enumerate(metric.traces_[name], 1):
         ax.plot(chain, linewidth=0.8, label=f"chain {index}")
-    ax.set(
-        xlabel="sweep after burn-in", ylabel=label(name), title=f"worst R-hat {metric.r_hat_:.2f}"
-    )
+    ax.set(xlabel="sweep after burn-in", ylabel=label(name))
+    ax.set_title(f"worst R-hat {metric.r_hat_:.2f}")
     ax.legend(frameon=False)
     return ax

@@ -16,15 +16,8 @@ from mtml.core.inputs import take_rows
 from mtml.core.text import format_table
 from mtml.exceptions import held_warnings
 from mtml.io.atomic import FilePath, replacing
-from mtml.report import verdict
-from mtml.report.scores import (
-    GAIN,
-    Estimate,
-    list_tasks,
-    tabulate_methods,
-    tabulate_tasks,
-    write_caption,
-)
+from mtml.report import scores, verdict
+from mtml.report.scores import GAIN, Estimate, list_tasks
 
 _WIDTH = 88
 _PLAIN_FIELDS = """
@@ -210,42 +203,26 @@ class Comparison:
             {"rows": size}
             | {
                 f"{name}{kind}{end}": part
-                for kind, row in (("", scores), (" loss", losses))
+                for kind, row in (("", own), (" loss", losses))
                 for name, found in row.items()
                 for end, part in zip(("", " low", " high"), found, strict=True)
             }
-            for _, size, scores, losses in list_tasks(self)
+            for _, size, own, losses in list_tasks(self)
         ]
-        return pd.DataFrame(
-            records, pd.Index([*self.per_task, "overall"], name="task", tupleize_cols=False)
-        )
+        index = pd.Index([*self.per_task, "overall"], name="task", tupleize_cols=False)
+        return pd.DataFrame(records, index)
 
     def to_json(self) -> str:
         """Return the verdict and every figure as JSON text."""
-
-        def figures(row: dict[str, Estimate]) -> dict[str, Any]:
-            return {name: found._asdict() for name, found in row.items()}
-
-        def measures(rows: dict[str, dict[str, Estimate]]) -> dict[str, Any]:
-            return {name: figures(row) for name, row in rows.items()}
-
-        content = {name: getattr(self, name) for name in _PLAIN_FIELDS.split()} | {
-            "findings": [finding._asdict() for finding in self.findings],
-            "overall": figures(self.overall),
-            "losses": figures(self.losses),
-            "measures": measures(self.measures),
-            "tasks": [
-                {"task": task, "rows": size}
-                | figures(scores)
-                | {
-                    "losses": figures(losses),
-                    "measures": measures(self.task_measures.get(task, {})),
-                    "events": self.events.get(task),
-                    "coverage": self.coverage.get(task),
-                }
-                for task, size, scores, losses in list_tasks(self)[:-1]
-            ],
-        }
+        content = {name: getattr(self, name) for name in _PLAIN_FIELDS.split()}
+        content["findings"] = [finding._asdict() for finding in self.findings]
+        content |= _by_name({it: getattr(self, it) for it in ("overall", "losses", "measures")})
+        content["tasks"] = [
+            {"task": task, "rows": size}
+            | _by_name({**own, "losses": losses, "measures": self.task_measures.get(task, {})})
+            | {"events": self.events.get(task), "coverage": self.coverage.get(task)}
+            for task, size, own, losses in list_tasks(self)[:-1]
+        ]
         return json.dumps(content, indent=2, default=str)
 
     def to_html(
@@ -283,9 +260,9 @@ class Comparison:
         said = f"{self.headline}.", verdict.scope(self), *self.answers.values(), *found
         parts = [textwrap.fill(text, _WIDTH) for text in said]
         if self.loss is not None:
-            parts.append(format_table(tabulate_methods(self)))
-        parts.append(format_table(tabulate_tasks(self), footer=True))
-        notes = filter(None, (write_caption(self), " ".join(self.table_notes)))
+            parts.append(format_table(scores.tabulate_methods(self)))
+        parts.append(format_table(scores.tabulate_tasks(self), footer=True))
+        notes = filter(None, (scores.write_caption(self), " ".join(self.table_notes)))
         return "\n\n".join([*parts, *(textwrap.fill(text, _WIDTH) for text in notes)])
 
     def _repr_html_(self) -> str:
@@ -295,3 +272,10 @@ class Comparison:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"subject": None}  # a stored result must not take the table with it
+
+
+def _by_name(figures: Any) -> Any:
+    """Return nested figures with each estimate as a dict, since JSON would make it a list."""
+    if isinstance(figures, Estimate):
+        return figures._asdict()
+    return {name: _by_name(it) for name, it in figures.items()}

@@ -18,10 +18,10 @@ from mtml.report.figures import GOOD, MOST_LABELS, NEUTRAL, label, name_rows
 _COLUMNS, _CLASSES, _POINTS, _ROWS, _OTHER_TASKS = 4, 5, 9, 60, 8
 _MOST_DATES, _MOST_QUERIES = 800, 5000
 _COMMON = 5  # rows with a level, so that it names no single row
-_CYCLES = (  # the days in a cycle, a step, the steps in a cycle, and a step's name
-    (365, pd.DateOffset(months=1), 12, "%b"),
-    (7, pd.DateOffset(days=1), 7, "%a"),
-    (1, pd.DateOffset(hours=1), 24, "%H"),
+_CYCLES = (  # the days in a cycle, a step, the steps in a cycle, and a step's name and number
+    (365, pd.DateOffset(months=1), 12, "%b", "month"),
+    (7, pd.DateOffset(days=1), 7, "%a", "dayofweek"),
+    (1, pd.DateOffset(hours=1), 24, "%H", "hour"),
 )
 
 
@@ -68,7 +68,7 @@ class Effects:
         if name is None or (dates := self.X[name].dropna().drop_duplicates()).size < 2:
             return []
         first, last = dates.min(), dates.max()
-        for days, step, size, form in _CYCLES:
+        for days, step, size, form, place in _CYCLES:
             if (last - first).days < 2 * days or 2 * dates.dt.strftime(form).nunique() <= size:
                 continue
             if (last - first).days * size / days > _MOST_DATES:
@@ -76,8 +76,7 @@ class Effects:
             curve = self._sweep(name, pd.date_range(first, last, freq=step))
             trend = curve.rolling(size, center=True).mean().dropna()
             season = (curve - trend).dropna()
-            places = season.index.month if size == 12 else season.index.dayofweek * (size == 7)
-            season = season.iloc[np.lexsort((season.index.hour, places))]
+            season = season.iloc[np.lexsort((season.index.hour, getattr(season.index, place)))]
             season = season.groupby(season.index.strftime(form), sort=False).mean()
             return [trend, season.rename_axis("season")]
         return [self._sweep(name, pd.date_range(first, last, 4 * _POINTS))]
@@ -131,9 +130,8 @@ class Effects:
         unit = f"change in {self.unit}" if added else self.unit
         ax.set(xlabel=label(curve.index.name), ylabel=fill(unit, 26))
         if len(lines) > 1:
-            ax.legend(
-                lines, [f" {label(it)}" for it in self.lines], frameon=False, fontsize="small"
-            )
+            names = [f" {label(it)}" for it in self.lines]
+            ax.legend(lines, names, frameon=False, fontsize="small")
 
     def draw_levels(self, ax: Axes, levels: pd.DataFrame) -> None:
         """Plot each task's level with its interval."""

@@ -25,9 +25,8 @@ def new_axes(count: int, height: float) -> list[Axes]:
     """Return a row of axes on a new pyplot figure."""
     from matplotlib import pyplot  # importing it picks a display, which the report must not need
 
-    return list(
-        pyplot.subplots(1, count, figsize=(7, height), layout="constrained", squeeze=False)[1][0]
-    )
+    _, axes = pyplot.subplots(1, count, figsize=(7, height), layout="constrained", squeeze=False)
+    return list(axes[0])
 
 
 def label(value: Any) -> str:
@@ -70,15 +69,11 @@ def gains(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     named = dict.fromkeys(comparison.helped_tasks, GOOD) | dict.fromkeys(comparison.hurt_tasks, BAD)
     colours = [named.get(task, NEUTRAL) for task in tasks]
     rows = np.arange(len(tasks))
-    crowded = len(tasks) > MOST_LABELS
-    ax.axvspan(
-        overall[1], overall[2], color=GOOD, alpha=0.15, linewidth=0, label="all tasks, 95% interval"
-    )
+    width, alpha, size = (0.7, 0.5, 8) if len(tasks) > MOST_LABELS else (1.8, 1, 36)
+    ax.axvspan(*overall[1:], color=GOOD, alpha=0.15, linewidth=0, label="all tasks, 95% interval")
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.hlines(
-        rows, low, high, colours, linewidth=0.7 if crowded else 1.8, alpha=0.5 if crowded else 1
-    )
-    ax.scatter(value, rows, 8 if crowded else 36, colours, zorder=3)
+    ax.hlines(rows, low, high, colours, linewidth=width, alpha=alpha)
+    ax.scatter(value, rows, size, colours, zorder=3)
     name_rows(ax, tasks, "tasks, sorted by gain")
     ax.set_ylim(-0.7, len(tasks) - 0.3)
     ax.set_xlabel(f"gain from sharing,\n{unit}")

@@ -12,7 +12,7 @@ from mtml.compute.arrays import Array, rows_by_code, thinned
 from mtml.core.tasks import encode
 from mtml.report.comparison import Comparison
 from mtml.report.figures import BAD, GOOD, NEUTRAL
-from mtml.report.scores import amount, round_off
+from mtml.report.scores import amount, round_off, split_by_value
 from mtml.report.verdict import best_rival
 
 _LEVEL = 0.9  # of the intervals in `Comparison.predictions`
@@ -53,7 +53,7 @@ class Promises:
     """Stated probabilities beside what happened, overall and in bands of the probability."""
 
     def __init__(self, stated: Array, hits: Array) -> None:
-        self.hits, self.bins = hits, _split_by_value(stated, _PROBABILITY_BINS)
+        self.hits, self.bins = hits, split_by_value(stated, _PROBABILITY_BINS, _BIN_ROWS)
         self.overall = Calibration.of(hits, stated.mean())
         self.bands = [
             Calibration.of(hits[rows], stated[rows].mean(), len(self.bins)) for rows in self.bins
@@ -155,7 +155,7 @@ class HeldOutNumbers:
         self.overall = Calibration.of(self.inside, _LEVEL)
         self.sizes = {
             f"{round_off(self.guess[rows].min())} to {round_off(self.guess[rows].max())}": rows
-            for rows in _split_by_value(self.guess, _INTERVAL_BINS)
+            for rows in split_by_value(self.guess, _INTERVAL_BINS, _BIN_ROWS)
         }
         names, codes = encode(predictions["task"].tolist(), "tasks", len(truth))
         self.tasks = {names[code]: rows for code, rows in rows_by_code(codes)}
@@ -188,13 +188,6 @@ class HeldOutNumbers:
         ax.plot(*dots, ".", color=GOOD, alpha=0.45, mew=0, ms=8)
         ax.set(xlabel="prediction", ylabel="true value less prediction")
         ax.locator_params(nbins=6)
-
-
-def _split_by_value(values: Array, most: int) -> list[Array]:
-    """Split rows into groups of about one size. Equal values stay together."""
-    count = np.clip(len(values) // _BIN_ROWS, 1, most)
-    places = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
-    return [rows for _, rows in rows_by_code(places)]
 
 
 def _estimate_share(hits: Array, n_tests: int = 1) -> tuple[float, float, float]:

@@ -56,12 +56,10 @@ def embedding(
     axes = new_axes(2, 3.2) if axes is None else axes
     X, labels = X[rows], labels[rows]
     counts = np.bincount(labels)
-    shown = np.sort(
-        np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]
-    )
-    for ax, Z, title in zip(
-        axes, (X, embed(fit_of(metric).form, code, X)), ("Euclidean", "learned"), strict=True
-    ):
+    n_shown = min(_MOST_CLASSES, np.count_nonzero(counts))
+    shown = np.sort(np.argsort(-counts, kind="stable")[:n_shown])
+    sides = {"Euclidean": X, "learned": embed(fit_of(metric).form, code, X)}
+    for ax, (title, Z) in zip(axes, sides.items(), strict=True):
         (across, up), rest = _flatten(Z).T, ~np.isin(labels, shown)
         ax.scatter(across[rest], up[rest], s=8, c=NEUTRAL, alpha=0.25, linewidths=0)
         dots = [
@@ -110,14 +108,11 @@ def task_similarity(metric: Learner, X: Table = None, *, ax: Axes | None = None)
     _require_learner(metric)
     if X is None and not hasattr(metric, "task_similarity_"):
         raise ValueError(f"{type(metric).__name__} needs X, the rows to compare its metrics on.")
-    similarity = (
-        metric.task_similarity_ if X is None else _alignment(metric, read_columns(metric, X))
-    )
+    similarity = metric.task_similarity_ if X is None else _alignment(metric, X)
     order = leaves_list(linkage(similarity, "average")) if len(similarity) > 1 else np.zeros(1, int)
     ax = axes_or_new(ax, 5.5)
-    image = ax.imshow(
-        similarity[np.ix_(order, order)], "Blues", vmin=0, vmax=1, interpolation="nearest"
-    )
+    similarity = similarity[np.ix_(order, order)]
+    image = ax.imshow(similarity, "Blues", vmin=0, vmax=1, interpolation="nearest")
     # Columns are numbered, as long names there would crowd the picture out.
     numbers = range(1, len(order) + 1)
     name_rows(ax, map("{}  {}".format, metric.tasks_[order], numbers), "tasks, grouped by likeness")
@@ -127,7 +122,8 @@ def task_similarity(metric: Learner, X: Table = None, *, ax: Axes | None = None)
     return ax
 
 
-def _alignment(metric: Learner, X: Matrix) -> Array:
+def _alignment(metric: Learner, X: Table) -> Array:
+    X = read_columns(metric, X)
     rows = X[thinned(np.arange(X.shape[0]), _COMPARED_ROWS)]
     rows = rows.toarray() if sparse.issparse(rows) else rows
     mapped = (embed(fit_of(metric).form, task, rows) for task in range(len(metric.tasks_)))
@@ -175,10 +171,8 @@ def measure_importance(metric: Learner, X: Table, task: Hashable = None) -> pd.S
     )
     shares = []
     for code in range(len(metric.tasks_)) if task is None else [task_code(metric, task)]:
-        diagonal = form[code].diagonal
-        parts = variances * (
-            np.square(form.factor(code)).sum(axis=0) + (0 if diagonal is None else diagonal)
-        )
+        diagonal, squares = form[code].diagonal, np.square(form.factor(code)).sum(axis=0)
+        parts = variances * (squares if diagonal is None else squares + diagonal)
         shares.append(parts / (parts.sum() or 1))
     mean = pd.Series(np.mean(shares, axis=0), feature_columns(metric))
     return mean.sort_values(ascending=False, kind="stable")

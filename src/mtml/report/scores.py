@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mtml.compute.arrays import Array, rows_by_code
+
 if TYPE_CHECKING:
     from mtml.report.comparison import Comparison
 
@@ -19,7 +21,7 @@ ORDINARY = {
     LAST_VALUE: "repeating the last value",
     LAST_SEASON: "repeating the same season last year",
 }
-_ROOT = "root mean squared error"
+MAE, RMSE = "mean absolute error", "root mean squared error"
 MEANINGS = {
     "multitask": "the tasks learned together",
     "separate": "each task alone",
@@ -60,7 +62,8 @@ def saving(result: "Comparison", losses: dict[str, Estimate], rival: str) -> Est
 
 def write_gain(gain: Estimate) -> list[str]:
     """Write a gain in percent and its interval's ends, with a decimal if a sign depends on it."""
-    return [f"{end:+z.{int(min(map(abs, gain)) < 1)}f}" for end in gain]
+    decimals = 1 if min(map(abs, gain)) < 1 else 0
+    return [f"{end:+z.{decimals}f}" for end in gain]
 
 
 def amount(value: float, extra: int = 0) -> str:
@@ -77,9 +80,9 @@ def name_loss(result: "Comparison") -> str:
 
 def _is_scaled(result: "Comparison") -> bool:
     """Say whether squared error is on each task's own scale, as when the targets are unrelated."""
-    if _ROOT not in result.measures:
+    if RMSE not in result.measures:
         return False
-    in_units = result.measures[_ROOT]["multitask"].value
+    in_units = result.measures[RMSE]["multitask"].value
     return not math.isclose(in_units**2, result.losses["multitask"].value, rel_tol=1e-6)
 
 
@@ -106,7 +109,7 @@ def list_tasks(
 
 def other_measures(result: "Comparison") -> dict[str, dict[str, Estimate]]:
     """Return the errors in the target's units, less the one that the typical error stands for."""
-    return {k: v for k, v in result.measures.items() if k != _ROOT or _is_scaled(result)}
+    return {k: v for k, v in result.measures.items() if k != RMSE or _is_scaled(result)}
 
 
 def tabulate_methods(result: "Comparison") -> list[list[str]]:
@@ -164,6 +167,13 @@ def write_caption(result: "Comparison") -> str:
         caption += f" An event is a row of class {result.event!r}."
     messages = {finding.message for finding in result.findings}
     return " ".join([caption, *(note for note in result.notes if note not in messages)])
+
+
+def split_by_value(values: Array, most: int, fewest_rows: int) -> list[Array]:
+    """Split rows into bands of about one size. Equal values stay together."""
+    count = np.clip(len(values) // fewest_rows, 1, most)
+    places = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+    return [rows for _, rows in rows_by_code(places)]
 
 
 def round_off(value: float, digits: int = 4) -> str:

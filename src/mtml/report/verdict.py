@@ -179,9 +179,10 @@ def _subject(result: "Comparison") -> str:
 
 
 def _guessing(result: "Comparison") -> str:
-    opening, by_score = f"{_subject(result)} is better than guessing", result.overall
+    opening = f"{_subject(result)} is better than guessing"
+    by_score = _both(result, "guessing", score=True)
     if _sign(result, "guessing") <= 0:  # the score alone showed it
-        text = f"{opening} by {_both(result, 'guessing', score=True)}"
+        text = f"{opening} by {by_score}"
         return f"{text}, though not by {_gain(result, 'guessing')}." if result.loss else f"{text}."
     text = f"{opening}: {_gain(result, 'guessing')}."
     for name, found in other_measures(result).items():
@@ -189,11 +190,9 @@ def _guessing(result: "Comparison") -> str:
         text += f" By {name}, it has {ours} against {theirs}."
     if result.loss != "log loss":
         return text
-    if by_score["multitask"].value > by_score["guessing"].value:
-        return f"{text} It has {_both(result, 'guessing', score=True)}."
-    return (
-        f"{text} The gain is in its probabilities, not in {_both(result, 'guessing', score=True)}."
-    )
+    if result.overall["multitask"].value > result.overall["guessing"].value:
+        return f"{text} It has {by_score}."
+    return f"{text} The gain is in its probabilities, not in {by_score}."
 
 
 def _no_better(result: "Comparison") -> str:

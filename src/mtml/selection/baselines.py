@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
 from mtml.compute.arrays import Array, rows_by_code
+from mtml.report.scores import LAST_SEASON, LAST_VALUE
 from mtml.selection.clock import YEAR
 from mtml.selection.study import Split, Study
 
@@ -121,6 +122,6 @@ def _with_task_columns(study: Study, split: Split) -> list[Array]:
 
 ORDINARY = {"guessing": guess, "linear": predict_linearly, "trees": predict_by_trees}
 NAIVE = {
-    "last value": partial(repeat_the_past, by_season=False),
-    "last season": partial(repeat_the_past, by_season=True),
+    LAST_VALUE: partial(repeat_the_past, by_season=False),
+    LAST_SEASON: partial(repeat_the_past, by_season=True),
 }

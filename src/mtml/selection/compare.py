@@ -15,16 +15,7 @@ from mtml.constraints.checks import read_task_weights
 from mtml.core.estimator import last_step, option
 from mtml.core.fit import report
 from mtml.core.inputs import count_rows, split_task_column
-from mtml.core.options import (
-    COUNT,
-    NONE,
-    POSITIVE,
-    RULES,
-    Seed,
-    make_generator,
-    refuse_endless,
-    set_everywhere,
-)
+from mtml.core.options import COUNT, RULES, Seed, make_generator, refuse_endless, set_everywhere
 from mtml.core.tasks import as_vector
 from mtml.core.text import quote
 from mtml.learners.auto.learner import AutoMetric
@@ -102,10 +93,9 @@ def compare(
         The metric to judge; `AutoMetric()` if neighbours are asked for and none is given.
     scoring : {"auto", "accuracy", "balanced_accuracy", "roc_auc", "recall@k", "map@r", "r2"}
         "auto" is "roc_auc" if one of two classes has under a fifth of the rows, and otherwise
-        "accuracy". Numbers are always scored by "r2".
-        "recall@k" is how often a row's class is among its
-        `n_neighbors` nearest; "recall@10" sets that number too. "map@r" is the mean average
-        precision over the R nearest, where R is the size of the row's class.
+        "accuracy". Numbers are always scored by "r2". "recall@k" is how often a row's class is
+        among its `n_neighbors` nearest; "recall@10" sets that number too. "map@r" is the mean
+        average precision over the R nearest, where R is the size of the row's class.
     n_neighbors : int, optional
         The neighbours that vote; by default 3.
     cv : int, splitter or iterable of (train, test), optional
@@ -147,31 +137,30 @@ def compare(
     model = _check_model(model, scoring, time_budget)
     scoring = "r2" if is_regressor(model) else scoring.replace("@k", f"@{cutoff}")
 
+    column = model.task_column if task_column is None else task_column
+    table, tasks = split_task_column(X, column, tasks)
     splitter = cv if _is_splitter(cv) else None
     if splitter is not None:
         if time_column not in ("auto", None, False):
             raise ValueError("Got both a splitter as cv and time_column; give only one.")
-        column = model.task_column if task_column is None else task_column
-        cv = _list_splits(splitter, X, y, tasks, column, groups)
+        cv = _list_splits(splitter, X, y, tasks, groups)
     if time_column == "auto" and (splitter is not None or "@" in scoring):
         time_column = None
-    rows = read_labelled_rows(model, X, y, tasks, task_column, groups, ids, time_column)
+    rows = read_labelled_rows(model, table, y, tasks, groups, ids, time_column)
     study, notes = plan_study(rows, cv, max_rows, make_generator(random_state))
     about = _describe(rows, study)
     if about.get("rare") and not is_stated:
         scoring = "roc_auc"
-    model = _prepare(rows.model, rows.problem.names, study.seed)
+    model = _prepare(model, rows.problem.names, study.seed)
     scorer = _choose_scorer(model, study, scoring)
     answers, warned = run_trials(model, scorer, time_budget, n_jobs, verbose)
     report(warned)
 
-    tables, findings = scorer.tabulate(answers), rows.findings
+    judged, findings = scorer.judge(answers), rows.findings
     # A risk or a rating is of use even if some class never comes first.
     picks_one = len(study.classes) > 2 and not study.ordered and scoring != "roc_auc"
-    if picks_one and (predictions := tables.get("predictions")) is not None:
-        findings += check_predictions(
-            predictions.truth.to_numpy(), predictions.prediction.to_numpy()
-        )
+    if picks_one and (held_out := judged.tables.get("predictions")) is not None:
+        findings += check_predictions(held_out.truth.to_numpy(), held_out.prediction.to_numpy())
     notes += [diagnostic.message for diagnostic in warned] + rows.notes
     if study.apart and not study.has_classes:
         notes.append("The squared error is in variances of each task's label.")
@@ -179,7 +168,7 @@ def compare(
         set_everywhere(model, "time_budget", time_budget / 10)
     name = getattr(y, "name", None)
     return summarize(
-        scorer.judge(answers),
+        judged,
         study.scored.problem,
         scoring,
         len(study.splits),
@@ -190,8 +179,7 @@ def compare(
         table_notes=rows.table_notes,
         findings=findings,
         splitter=None if splitter is None else type(splitter).__name__,
-        subject=rows.as_subject(model),
-        **tables,
+        subject=rows.subject._replace(model=model),
         **about,
     )
 
@@ -205,8 +193,10 @@ def _check_options(
         RULES["cv"].check("cv", cv)
         refuse_endless("cv", cv)
     refuse_endless("n_jobs", n_jobs)
-    (NONE | COUNT).check("n_neighbors", n_neighbors)
-    (NONE | POSITIVE).check("time_budget", time_budget)
+    if n_neighbors is not None:
+        COUNT.check("n_neighbors", n_neighbors)
+    if time_budget is not None:
+        RULES["time_budget"].check("time_budget", time_budget)
 
 
 def _make_neighbors(learner: Learner | None, scoring: str, k: int) -> Any:
@@ -227,9 +217,8 @@ def _choose_automatic(y: Array, scoring: str) -> Any:
 
 def _check_model(model: Any, scoring: str, time_budget: float | None) -> Any:
     """Return a copy of a model that can be compared in this way, with its metric spelled out."""
-    if not isinstance(
-        model, AutoPredictor | MultitaskKNeighborsClassifier | MultitaskNearestNeighbors
-    ):
+    kinds = AutoPredictor, MultitaskKNeighborsClassifier, MultitaskNearestNeighbors
+    if not isinstance(model, kinds):
         raise TypeError(
             "model must be an AutoClassifier, AutoRegressor, MultitaskKNeighborsClassifier or "
             f"MultitaskNearestNeighbors; got {model!r}. Give a learner as learner=."
@@ -243,9 +232,8 @@ def _check_model(model: Any, scoring: str, time_budget: float | None) -> Any:
                 f"learner must be a multitask mtml learner, such as AutoMetric(); got {learner!r}."
             )
         if time_budget is not None and not hasattr(core_of(learner), "time_budget"):
-            raise ValueError(
-                f"time_budget needs AutoMetric; {type(learner).__name__} has no clock."
-            )
+            name = type(learner).__name__
+            raise ValueError(f"time_budget needs AutoMetric; {name} has no clock.")
     suited = (*_OF_CLASSES, *_RETRIEVAL) if is_classifier(model) else _RETRIEVAL
     if scoring not in (("accuracy", "r2") if is_regressor(model) else suited):
         raise ValueError(f"scoring={scoring!r} does not suit {type(model).__name__}.")
@@ -256,10 +244,9 @@ def _is_splitter(cv: Any) -> bool:
     return not isinstance(cv, str) and (hasattr(cv, "split") or np.iterable(cv))
 
 
-def _list_splits(cv: Any, X: Table, y: Any, tasks: Any, column: Any, groups: Any) -> Parts:
+def _list_splits(cv: Any, X: Table, y: Any, tasks: Any, groups: Any) -> Parts:
     """Return the positions that a splitter trains and tests on, in the table as it was given."""
     if isinstance(cv, TaskStratifiedKFold) and cv.task_column is None:
-        tasks = tasks if column is None else split_task_column(X, column)[1]
         cv = cv.split(X, y, groups, tasks=tasks)
     elif hasattr(cv, "split"):
         cv = cv.split(X, y, groups)

@@ -8,14 +8,14 @@ from scipy import stats
 from mtml.compute.arrays import Array, ranks_of, spans
 from mtml.constraints.problem import Problem
 from mtml.report.comparison import Comparison
-from mtml.report.scores import Estimate
-from mtml.selection.scorers import RMSE, Judged
+from mtml.report.scores import ORDINARY, RMSE, Estimate
+from mtml.selection.scorers import Judged
 from mtml.selection.scoring import class_balance
 from mtml.selection.study import task_shares, units_of
 
 _RISK = 0.05
 _SURPRISE = 0.01  # the risk of finding skill where the main test found none
-_RIVALS = ("separate", "pooled", "Euclidean", "linear", "trees", "last value", "last season")
+_RIVALS = ("separate", "pooled", "Euclidean", *ORDINARY)
 
 
 def summarize(judged: Judged, problem: Problem, scoring: str, cv: int, **fields: Any) -> Comparison:
@@ -24,8 +24,8 @@ def summarize(judged: Judged, problem: Problem, scoring: str, cv: int, **fields:
     Decisions rest on the losses where there are any. Folds share training rows, so their errors
     are correlated, and variances are inflated: for metrics, as Nadeau and Bengio propose.
     """
-    scores, losses, measures = judged
-    inflation = max(cv, 2) / max(cv - 1, 1) + (losses is None)
+    scores, losses, measures, tables = judged
+    inflation = max(cv, 2) / max(cv - 1, 1) + (1 if losses is None else 0)
     by_score = _Estimator(problem, scores, scoring, inflation)
     by_loss = None if losses is None else _Estimator(problem, losses, "loss", inflation)
     judge, names, everyone = by_loss or by_score, problem.names.tolist(), range(problem.n_tasks)
@@ -60,6 +60,7 @@ def summarize(judged: Judged, problem: Problem, scoring: str, cv: int, **fields:
         helped_tasks=[name for name, gain in strict if gain.low > 0 and "multitask" in useful],
         hurt_tasks=[name for name, gain in strict if gain.high < 0],
         better_than_guessing=useful,
+        **tables,
         **fields,
     )
 
@@ -124,9 +125,8 @@ class _Estimator:
         totals = np.bincount(ranks_of(self.units[whole]), np.concatenate(shifts))
         # One more imagined row keeps a run of equal values from having no uncertainty at all.
         size = self.values["guessing"][whole].mean() if self.kind == "loss" else 1
-        spread = np.hypot(
-            np.sqrt(self.inflation) * np.hypot.reduce(totals), size / (whole.stop - whole.start)
-        )
+        error = np.sqrt(self.inflation) * np.hypot.reduce(totals)
+        spread = np.hypot(error, size / (whole.stop - whole.start))
         t = stats.t.isf(risk / 2, max(len(totals) - 1, 1))
         skew = np.sum((totals / (spread or 1)) ** 3)
         return float(value), float(spread), float(t), float(skew)

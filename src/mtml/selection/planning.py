@@ -19,8 +19,8 @@ from mtml.selection.clock import Clock, cut_periods
 from mtml.selection.reading import Reading
 from mtml.selection.study import History, Split, Study, units_of
 
-_MODEL_ROWS, _METRIC_ROWS = 2500, 10_000
-_MODEL_FOLDS, _METRIC_FOLDS, _PERIODS = 4, 5, 3  # a model has more rivals to pay for
+_FOR_MODELS, _FOR_METRICS = (2500, 4), (10_000, 5)  # rows and folds; a model has more rivals
+_PERIODS = 3
 _SETTLED = 20  # rows of one class, from which a task is taken to have no other
 _SAMPLED = 20  # rows that a task keeps, if it has them, before other tasks are left out
 
@@ -31,26 +31,25 @@ def plan_study(
     rows: Reading, cv: int | Parts | None, max_rows: Any, rng: np.random.Generator
 ) -> tuple[Study, list[str]]:
     """Return the rows to use with their splits, and notes on those that are left out."""
-    model, problem, clock, notes = rows.model, rows.problem, rows.clock, list[str]()
-    if isinstance(model, AutoPredictor):
-        shares = bool(model.shared_labels and model.borrow_neighbors)
-        usable, usual_rows = _find_scorable(problem, rows.y, shares), _MODEL_ROWS
+    given, problem, clock, notes = rows.subject, rows.problem, rows.clock, list[str]()
+    if isinstance(given.model, AutoPredictor):
+        shares = bool(given.model.shared_labels and given.model.borrow_neighbors)
+        usable, (usual_rows, usual_folds) = _find_scorable(problem, rows.y, shares), _FOR_MODELS
     else:
-        shares, usable, usual_rows = False, require_information(problem), _METRIC_ROWS
-    problem = _keep(problem, usable, "one class or no repeated label", notes)
-    whole = problem
+        shares = False
+        usable, (usual_rows, usual_folds) = require_information(problem), _FOR_METRICS
+    whole = _keep(problem, usable, "one class or no repeated label", notes)
     problem = _sample(whole, usual_rows if max_rows == "auto" else max_rows, rng, notes)
     is_sample = problem is not whole
     problem = _keep(problem, _spread(problem, units_of(problem)), "one row or one group", notes)
 
     splits = []
     if isinstance(cv, list):
-        splits, clock = _follow(problem, rows.positions[problem.rows], cv, notes), None
+        splits, clock = _follow(problem, given.positions[problem.rows], cv, notes), None
     elif clock is not None:
-        splits = _split_in_time(problem, clock, rows.groups, cv or _PERIODS, notes)
+        splits = _split_in_time(problem, clock, given.groups, cv or _PERIODS, notes)
     if is_dealt := not splits:
-        usual = _MODEL_FOLDS if isinstance(model, AutoPredictor) else _METRIC_FOLDS
-        problem, splits = _deal(problem, cast(int, cv or usual), rng, notes)
+        problem, splits = _deal(problem, cast(int, cv or usual_folds), rng, notes)
 
     kept, y, classes = problem.rows, rows.y, rows.classes
     if len(classes):
@@ -59,27 +58,25 @@ def plan_study(
     history = None
     if clock is not None and not is_dealt:
         tasks = codes_in(problem.names, rows.problem.names)[rows.problem.tasks]
-        history = History(clock, tasks[np.argsort(rows.problem.rows)], y, rows.groups)
+        history = History(clock, tasks[np.argsort(rows.problem.rows)], y, given.groups)
     study = Study(
         problem=problem,
         splits=splits,
         is_dealt=is_dealt,
         is_sample=is_sample,
-        positions=rows.positions[kept],
-        X=take_rows(rows.X, kept),
+        positions=given.positions[kept],
+        X=take_rows(given.X, kept),
         y=y[kept],
         classes=classes,
         has_order=rows.has_order,
-        groups=None if rows.groups is None else rows.groups[kept],
+        groups=None if given.groups is None else given.groups[kept],
         history=history,
         shares_labels=shares,
         seed=int(rng.integers(2**31)),  # drawn after the deal, so that all models share folds
     )
     if len(lost := np.setdiff1d(np.arange(problem.n_tasks), problem.tasks[study.scored.rows])):
-        notes.append(
-            f"Not scored, with too few rows held out or none to learn from: "
-            f"{quote(problem.names[lost])}."
-        )
+        names = quote(problem.names[lost])
+        notes.append(f"Not scored, with too few rows held out or none to learn from: {names}.")
     return study, notes
 
 
@@ -145,9 +142,8 @@ def _split_in_time(
         if not dated.all():
             notes.append(f"Left out {np.sum(~dated):,} row(s) with no {clock.column!r}.")
         return splits
-    reason = "too few tasks have both earlier rows and later ones" + (
-        "" if groups is None else ", of other groups"
-    )
+    whose = "" if groups is None else ", of other groups"
+    reason = f"too few tasks have both earlier rows and later ones{whose}"
     if clock.is_stated:
         raise ValueError(f"Cannot split in time by {clock.column!r}: {reason}.")
     notes.append(f"The folds are random, and not in the order of {clock.column!r}: {reason}.")

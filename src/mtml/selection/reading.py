@@ -1,5 +1,6 @@
 """Read the rows that `compare` was given, check them, and find those that must share a fold."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,73 +9,49 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import is_regressor
+from sklearn.preprocessing import scale
 
 from mtml.columns.checks.findings import Finding
 from mtml.columns.checks.table import check_rows
 from mtml.columns.encoder import feature_layout, for_clean_rows, with_stated
 from mtml.columns.rows import read_training
-from mtml.compute.arrays import Array, Table, ranks_of
-from mtml.compute.rows import join_units
+from mtml.compute.arrays import Array, Matrix, Table, ranks_of
+from mtml.compute.rows import group_means, join_units, squared_distances
 from mtml.constraints.problem import Problem
-from mtml.core.inputs import count_rows, read_features, split_task_column, take_rows
+from mtml.core.inputs import count_rows, read_features, take_rows
 from mtml.core.tasks import as_vector, encode, read_tasks
 from mtml.predictors.base import AutoPredictor
 from mtml.predictors.repeats import find_copies, find_subjects, paired
 from mtml.report.comparison import Subject
-from mtml.selection.classes import find_order
 from mtml.selection.clock import Clock, find_clock
 from mtml.selection.study import units_of
 
 _NOTABLE = 0.05  # the share of rows that makes repeats a finding, and not only a note
 _BINS = 4  # of a number, to spread over the folds
 _SPARSE_COLUMNS = 200
+_LEADING_NUMBER = re.compile(r"\s*[-+]?\d+(\.\d+)?")
+_MOST_STEPS = 21  # more numbers than this are codes, and no scale
+_CLEAR, _ALIKE = 2.0, 0.6  # on a scale, neighbours have a quarter of the squared distance or less
 
 
 class Reading(NamedTuple):
     """The rows that have a target, in the user's order, and what is wrong with them."""
 
-    model: Any  # set to take any part of X as it would the whole
+    subject: Subject  # its model is set to take any part of X as it would the whole
     problem: Problem  # their features, tasks, strata and units
-    X: Table
     y: Array  # numbers, or indices into the classes
     classes: Array
     has_order: bool
     clock: Clock | None
-    groups: Array | None
-    ids: Array | None
-    positions: Array
     findings: list[Finding]
     notes: list[str]
     table_notes: list[str]
 
-    def as_subject(self, model: Any) -> Subject:
-        """Return what a report needs to fit a model to all these rows."""
-        problem, places = self.problem, np.argsort(self.problem.rows)
-        return Subject(
-            model=model,
-            X=self.X,
-            y=self.classes[self.y] if len(self.classes) else self.y,
-            tasks=problem.names[problem.tasks[places]],
-            groups=self.groups,
-            units=units_of(problem)[places],
-            ids=self.ids,
-            positions=self.positions,
-        )
-
 
 def read_labelled_rows(
-    model: Any,
-    X: Table,
-    y: Any,
-    tasks: Any,
-    column: str | int | None,
-    groups: Any,
-    ids: Any,
-    time_column: Hashable,
+    model: Any, X: Table, y: Any, tasks: Any, groups: Any, ids: Any, time_column: Hashable
 ) -> Reading:
-    """Read a table as a model would. The model is changed."""
-    column = model.task_column if column is None else column
-    X, tasks = split_task_column(X, column, tasks)
+    """Read a table that has no task column, as a model would. The model is changed."""
     numbers, is_automatic = is_regressor(model), isinstance(model, AutoPredictor)
     # Sparse rows are numbers already, so a column stands in for them while the rest is read.
     is_sparse = sparse.issparse(X) and not is_automatic
@@ -92,7 +69,7 @@ def read_labelled_rows(
     if len(names) < 2:
         raise ValueError("compare needs at least two tasks: pass tasks= or task_column=.")
     classes, labels = (np.zeros(0), rows.y) if numbers else encode(rows.y, "y", len(rows.y))
-    order, y = None if numbers else find_order(y, classes, labels, rows.features), labels
+    order, y = None if numbers else _find_order(y, classes, labels, rows.features), labels
     if order is not None:
         classes, y = classes[order], np.argsort(order)[labels]
     if groups is not None:  # numbered by name, since the deal follows their order
@@ -120,17 +97,16 @@ def read_labelled_rows(
     if rows.n_unlabelled:
         notes.append(f"Left out {rows.n_unlabelled:,} row(s) with no label.")
     id_columns = (rows.table[n].to_numpy() for n in rows.table if encoder.roles_[n] == "id")
+    ids = next(id_columns, None) if rows.ids is None else rows.ids
+    problem, labels = replace(problem, units=units), y if numbers else classes[y]
+    units = units_of(problem)[np.argsort(problem.rows)]
     return Reading(
-        model=model,
-        problem=replace(problem, units=units),
-        X=X,
+        subject=Subject(model, X, labels, names[codes], groups, units, ids, rows.positions),
+        problem=problem,
         y=y,
         classes=classes,
         has_order=order is not None,
         clock=find_clock(encoder, rows.table, codes, time_column),
-        groups=groups,
-        ids=next(id_columns, None) if rows.ids is None else rows.ids,
-        positions=rows.positions,
         findings=[finding for share, finding in repeats if share >= _NOTABLE] + findings,
         notes=notes,
         table_notes=rows.notes if is_sparse else encoder.notes_,
@@ -169,3 +145,30 @@ def _copies(problem: Problem, sources: Array, y: Array) -> Array:
     fullest = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_SPARSE_COLUMNS]
     found = find_copies(X[:, fullest].toarray(), sources[:_SPARSE_COLUMNS], problem.tasks, y, None)
     return paired(found.across, problem.copies)
+
+
+def _find_order(given: Any, classes: Array, labels: Array, X: Matrix) -> Array | None:
+    """Return the indices that put classes in the order of a Categorical, or of their numbers."""
+    dtype = getattr(given, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        places = dtype.categories.get_indexer(pd.Index(classes))
+        if places.min() >= 0:
+            return np.argsort(places)
+    matches = [_LEADING_NUMBER.match(str(name)) for name in classes]
+    numbers = [float(match[0]) for match in matches if match]
+    if not len(set(numbers)) == len(classes) <= _MOST_STEPS:
+        return None
+    order = np.argsort(numbers)
+    return None if _are_codes(np.argsort(order)[labels], X) else order
+
+
+def _are_codes(ranks: Array, X: Matrix) -> bool:
+    """Say whether classes clearly differ, and neighbours in number as much as any others do."""
+    if ranks.max() < 2 or sparse.issparse(X):
+        return False
+    means, counts = group_means(scale(X), ranks), np.bincount(ranks)
+    noise = X.shape[1] * (1 / counts[:, None] + 1 / counts)
+    ratios = squared_distances(means, means) / noise - 1
+    steps = np.abs(np.arange(len(counts))[:, None] - np.arange(len(counts)))
+    near, far = (np.average(ratios * noise, weights=it / noise) for it in (steps == 1, steps > 1))
+    return bool(ratios[steps == 1].mean() > _CLEAR and near > _ALIKE * far)

@@ -9,13 +9,12 @@ from scipy import sparse
 
 from mtml.compute.arrays import Array, Matrix, blocks, rows_by_code, spans
 from mtml.core.inputs import take_rows
+from mtml.report.scores import MAE, RMSE, split_by_value
 from mtml.selection.baselines import NAIVE, ORDINARY, guess
 from mtml.selection.scoring import placements
 from mtml.selection.study import Scored, Split, Study, task_shares
 
 ByMethod = dict[str, Array]
-
-MAE, RMSE = "mean absolute error", "root mean squared error"
 
 _FLOOR = 1e-3  # on the true class's probability, so that one row cannot decide a verdict
 _SMOOTHING = (0, 0.03, 0.15)
@@ -29,14 +28,14 @@ class Judged(NamedTuple):
     scores: ByMethod
     losses: ByMethod | None = None
     measures: Mapping[str, ByMethod] = {}
+    tables: Mapping[str, Any] = {}  # the fields of a `Comparison` that hold the answers themselves
 
 
 class Scorer:
     """Takes answers from fitted models, and gives each row a score and perhaps a loss.
 
-    Answers have a first axis of rows: to judge, the scored ones.
-    Those of a scorer with a `loss` have the shape
-    (rows, settings, targets' columns), as the ordinary models' have.
+    Answers have a first axis of rows: to judge, the scored ones. Those of a scorer with a `loss`
+    have the shape (rows, settings, targets' columns), as the ordinary models' have.
     """
 
     loss: str | None = None
@@ -45,7 +44,7 @@ class Scorer:
         self.study, self.scored, self.scoring = study, study.scored, scoring
 
     def ask(self, model: Any, split: Split, *, in_full: bool) -> Matrix:
-        """Return a fitted model's answers. `in_full` adds what only `tabulate` needs."""
+        """Return a fitted model's answers. `in_full` adds what only the tables need."""
         raise NotImplementedError
 
     def guess(self, split: Split, *, in_full: bool) -> Matrix:
@@ -56,21 +55,23 @@ class Scorer:
         """Return each method's score for each row, and any losses."""
         raise NotImplementedError
 
-    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
-        """Return the fields of a `Comparison` that hold the answers themselves."""
-        return {}
-
     def _frame(self, values: Any, columns: Any = None) -> pd.DataFrame:
         """Return values of the scored rows in the user's order."""
         positions = pd.Index(self.study.positions[self.scored.rows], name="row")
         return pd.DataFrame(values, positions, columns).sort_index()
 
-    def _table(self, **columns: Array) -> pd.DataFrame:
+    def _table(self, truth: Array, prediction: Array, **columns: Array) -> pd.DataFrame:
         problem, history = self.scored.problem, self.study.history
         rows = {"task": problem.names[problem.tasks]}
         if history is not None:
             rows["time"] = history.clock.show(history.clock.times[problem.rows])
-        return self._frame(rows | columns).reset_index()
+        return self._frame(
+            rows | {"truth": truth, "prediction": prediction} | columns
+        ).reset_index()
+
+    def _class_table(self, shares: Matrix, winners: Array) -> pd.DataFrame:
+        names, chances = self.study.classes, shares[np.arange(len(winners)), winners]
+        return self._table(names[self.scored.y], names[winners], probability=chances)
 
     def _weights(self) -> Array:
         """Return each row's weight in an overall figure."""
@@ -99,29 +100,25 @@ class Numbers(Scorer):
         """Return each row's share of R², its squared error, and its errors in the user's units."""
         y, weights, units = self.scored.y, self._weights(), self._units()
         spread = 1 if self.study.apart else weights @ np.square(y - weights @ y) or 1
-        errors = {method: np.abs(values - y) for method, values in self._choose(answers).items()}
+        chosen = self._choose(answers)
+        errors = {method: np.abs(values - y) for method, values in chosen.items()}
         squares = {method: np.square(sizes) for method, sizes in errors.items()}
         losses = {method: values / units for method, values in squares.items()}
         scores = {method: 1 - values / spread for method, values in losses.items()}
-        return Judged(scores, losses, {MAE: errors, RMSE: squares})
-
-    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
-        """Return each row's predictions and interval, and how often the intervals held."""
-        (value, low, high), y = answers["multitask"][..., 0].T, self.scored.y
+        value, low, high = answers["multitask"][..., 0].T
         inside, problem = (low <= y) & (y <= high), self.scored.problem
         by_task = [float(inside[rows].mean()) for rows in spans(problem.bounds)]
-        # Bands of the truth would show misses at both ends even for perfect intervals.
-        count = np.clip(len(y) // _BAND_ROWS, 1, _BANDS)
-        bands = np.searchsorted(np.quantile(value, np.arange(1, count) / count), value)
-        return {
-            "predictions": self._table(truth=y, prediction=value, low=low, high=high),
-            "method_predictions": self._frame(self._choose(answers)),
+        tables = {
+            "predictions": self._table(y, value, low=low, high=high),
+            "method_predictions": self._frame(chosen),
             "coverage": dict(zip(problem.names.tolist(), by_task, strict=True)),
+            # Bands of the truth would show misses at both ends even for perfect intervals.
             "coverage_by_size": [
                 (float(value[it].min()), float(value[it].max()), len(it), float(inside[it].mean()))
-                for _, it in rows_by_code(bands)
+                for it in split_by_value(value, _BANDS, _BAND_ROWS)
             ],
         }
+        return Judged(scores, losses, {MAE: errors, RMSE: squares}, tables)
 
     def _units(self) -> Array:
         """Return what each row's squared error is measured against."""
@@ -166,22 +163,13 @@ class Probabilities(Scorer):
         losses = {method: self._losses(shares) for method, shares in chosen.items()}
         if self.scoring == "roc_auc":  # folds' priors differ by accident
             scores["guessing"] = np.full(len(y), 0.5)
-        if not self.study.ordered:
-            return Judged(scores, losses)
-        off = {name: np.abs((it * self.costs).argmax(axis=1) - y) for name, it in chosen.items()}
-        return Judged(scores, losses, {"classes off": off})
-
-    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
-        """Return each row's predicted class, and every method's probabilities."""
-        chosen, names = self._choose(answers), self.study.classes
-        winners = (chosen["multitask"] * self.costs).argmax(axis=1)
-        chances = chosen["multitask"][np.arange(len(winners)), winners]
-        return {
-            "predictions": self._table(
-                truth=names[self.scored.y], prediction=names[winners], probability=chances
-            ),
-            "probabilities": {method: self._frame(it, names) for method, it in chosen.items()},
+        winners = {method: (it * self.costs).argmax(axis=1) for method, it in chosen.items()}
+        off = {method: np.abs(it - y) for method, it in winners.items()}
+        tables = {
+            "predictions": self._class_table(chosen["multitask"], winners["multitask"]),
+            "probabilities": {k: self._frame(it, self.study.classes) for k, it in chosen.items()},
         }
+        return Judged(scores, losses, {"classes off": off} if self.study.ordered else {}, tables)
 
     def _choose(self, answers: ByMethod) -> ByMethod:
         """Return each method's probabilities, at the one setting that counts."""
@@ -238,16 +226,9 @@ class Votes(Scorer):
     def judge(self, answers: ByMethod) -> Judged:
         """Return each row's score."""
         scores = {method: self._score(shares) for method, shares in answers.items()}
-        return Judged(scores | {"guessing": score_by_chance(self.scored, self.scoring)})
-
-    def tabulate(self, answers: ByMethod) -> dict[str, Any]:
-        """Return each row's winning class and its share."""
-        names, winners = self.study.classes, answers["multitask"].argmax(axis=1)
-        chances = answers["multitask"][np.arange(len(winners)), winners]
-        truth = names[self.scored.y]
-        return {
-            "predictions": self._table(truth=truth, prediction=names[winners], probability=chances)
-        }
+        scores["guessing"] = score_by_chance(self.scored, self.scoring)
+        table = self._class_table(answers["multitask"], answers["multitask"].argmax(axis=1))
+        return Judged(scores, tables={"predictions": table})
 
     def _score(self, shares: Matrix) -> Array:
         if self.scoring != "roc_auc":

@@ -43,44 +43,20 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """The rows to learn from and to score. Arrays follow the order of `problem`, which is by task.
-
-    Attributes
-    ----------
-    problem : Problem
-    splits : list of Split
-        No row is asked about twice.
-    is_dealt, is_sample : bool
-        Whether they are random folds, and whether the rows were too many to use them all.
-    positions : ndarray
-        Each row's place among the rows that the user gave.
-    X : data frame or matrix
-        The rows as the model takes them.
-    y, classes : ndarray
-        Numbers and no classes, or each row's index into the classes.
-    has_order : bool
-        Whether the order of the classes means something.
-    groups : ndarray or None
-        Those that the user gave.
-    history : History or None
-        If the splits are in time.
-    shares_labels : bool
-        Whether the model's options let one task's targets speak for another's.
-    seed : int
-    """
+    """The rows to learn from and to score, in the order of `problem`, which is by task."""
 
     problem: Problem
-    splits: list[Split]
-    is_dealt: bool
-    is_sample: bool
-    positions: Array
-    X: Table
-    y: Array
+    splits: list[Split]  # no row is asked about twice
+    is_dealt: bool  # whether they are random folds
+    is_sample: bool  # whether the rows were too many to use them all
+    positions: Array  # among the rows that the user gave
+    X: Table  # as the model takes them
+    y: Array  # numbers, or indices into the classes
     classes: Array
-    has_order: bool
-    groups: Array | None
-    history: History | None
-    shares_labels: bool
+    has_order: bool  # whether the order of the classes means something
+    groups: Array | None  # those that the user gave
+    history: History | None  # if the splits are in time
+    shares_labels: bool  # whether the model's options let one task's targets speak for another's
     seed: int
 
     @property

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from mtml.compute.arrays import Array, Matrix, rows_by_code
 from mtml.compute.jobs import run_jobs
+from mtml.compute.rows import stacked
 from mtml.constraints.folds import deal
 from mtml.core.estimator import last_step
 from mtml.core.fit import Diagnostic, condense
@@ -45,9 +45,8 @@ def run_trials(
     with progress("Comparing", len(jobs), verbose) as tick:
         outcomes = run_jobs(_run_trial, (model, scorer), jobs, n_jobs)
         for (method, splits), (answers, diagnostics) in zip(trials, outcomes, strict=True):
-            parts.setdefault(method, []).extend(
-                zip((s.asked for s in splits), answers, strict=True)
-            )
+            asked = (split.asked for split in splits)
+            parts.setdefault(method, []).extend(zip(asked, answers, strict=True))
             warned.append(diagnostics)
             tick()
     return {method: _join(found) for method, found in parts.items()}, condense(warned, "fits")
@@ -112,10 +111,8 @@ def _vary(model: Any, method: str) -> Any:
         return model.set_params(metric=Euclidean()) if method == "Euclidean" else model
     learner = last_step(model.metric)
     rivals = {"Euclidean": Euclidean(), "separate": PerTask(learner), "pooled": Pooled(learner)}
-    name = (
-        f"metric__{model.metric.steps[-1][0]}" if isinstance(model.metric, Pipeline) else "metric"
-    )
-    return model.set_params(**{name: rivals.get(method, learner)})
+    step = f"__{model.metric.steps[-1][0]}" if isinstance(model.metric, Pipeline) else ""
+    return model.set_params(**{f"metric{step}": rivals.get(method, learner)})
 
 
 def _answer(model: Any, scorer: Scorer, split: Split, method: str) -> Matrix:
@@ -148,7 +145,4 @@ def _can_learn(study: Study, split: Split) -> bool:
 
 def _join(parts: list[tuple[Array, Matrix]]) -> Matrix:
     rows, answers = zip(*parts, strict=True)
-    joined = (
-        sparse.vstack(answers, "csr") if sparse.issparse(answers[0]) else np.concatenate(answers)
-    )
-    return joined[np.argsort(np.concatenate(rows))]
+    return stacked(*answers)[np.argsort(np.concatenate(rows))]
