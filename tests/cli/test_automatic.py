@@ -1,6 +1,7 @@
 """A plain fit and the commands after it, against the models in Python."""
 
 import io
+import itertools
 import json
 import shlex
 
@@ -270,3 +271,13 @@ def test_a_risk_its_threshold_and_its_parts_keep_the_columns_that_tell_rows_apar
     parts = run("contributions a.mtml all.csv --of-class yes")
     parts = pd.read_csv(io.StringIO(parts))
     assert_close(parts.baseline + parts.filter(like="from ").sum(axis=1), found["p(yes)"])
+
+
+def test_a_log_hears_of_a_long_fit_only(run, table, monkeypatch):
+    run(CLASSES)
+    assert "2/2" not in run.notes
+    monkeypatch.setattr("mtml.fitting.progress.monotonic", itertools.count(step=60).__next__)
+    run(CLASSES)
+    assert "1/2" in run.notes
+    assert "2/2" in run.notes
+    assert not mtml.load("a.mtml").verbose

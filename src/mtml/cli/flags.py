@@ -154,7 +154,7 @@ class Prediction:
 
     probabilities: Annotated[bool, "Add every class's probability."] = False
     risk_threshold: Annotated[
-        float | None, "Of two classes, predict the rarer from this risk on."
+        float | None, "Of two classes, predict the event (yes, 1, or a rare one) from this risk on."
     ] = None
     level: Annotated[
         float | None, "The chance that an interval holds the number; 0.9 by default."

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import mtml
 from mtml.cli import flags
 from mtml.cli.flags import Name, option
-from mtml.cli.terminal import check_outputs, say, show, wants_progress
+from mtml.cli.terminal import check_outputs, say, show
 
 
 def fit(
@@ -40,6 +40,7 @@ def fit(
     --id, or by position from 0.
     """
     from mtml.cli import models, side_tables, summaries, tables, wording
+    from mtml.core.options import set_everywhere
 
     check_outputs([output], [*given.data, pairs, triplets, descriptors])
     if not (given.label or pairs or triplets):
@@ -72,7 +73,7 @@ def fit(
     if automatic and not given.target and (rows.is_number or model.classes_.dtype.kind in "iuf"):
         taken, other = ("a number", "classes") if rows.is_number else ("classes", "number")
         say(f"Took the label as {taken}; --target {other} changes that.")
-    mtml.save(model, output)
+    mtml.save(set_everywhere(model, "verbose", False), output)
     show(*summaries.summarize(model), as_json)
     say(f"Wrote {output}. It holds the training rows, so guard it as you do the table.")
 
@@ -233,7 +234,7 @@ def adapt(
         raise ValueError(f"{add_to} maps documents too, so leave --query-only out.")
     if old is not None and name is None and (task := task or old.task_column) is None:
         raise ValueError("Name the new task with --name, or its column with --task.")
-    adapter.set_params(time_budget=time_budget, random_state=seed, verbose=wants_progress())
+    adapter.set_params(time_budget=time_budget, random_state=seed, verbose="auto")
     adapter.set_params(**tables.model_options(reading, hold_out=hold_out))
 
     table = tables.read_data(data, reading, [queries, documents, task, group])

@@ -8,7 +8,6 @@ from sklearn.preprocessing import StandardScaler
 
 import mtml
 from mtml.cli.flags import Learning
-from mtml.cli.terminal import wants_progress
 from mtml.cli.training_rows import TrainingRows
 from mtml.core.text import quote
 from mtml.learners.catalog import methods
@@ -46,7 +45,7 @@ def make_automatic(rows: TrainingRows, flags: Learning, options: Options) -> Any
     for name, keys in (("task_weight", rows.tasks), ("class_weight", rows.y)):
         if name in own:
             own[name] = _with_keys_of(own[name], keys)
-    return model.set_params(**_usual(rows, flags) | {"verbose": wants_progress()} | own)
+    return model.set_params(**_usual(rows, flags) | {"verbose": "auto"} | own)
 
 
 def make_neighbors(rows: TrainingRows, flags: Learning, options: Options, search: bool) -> Any:
@@ -72,7 +71,7 @@ def make_learner(
     if unknown:
         listed = ", ".join(sorted(known))
         raise ValueError(f"Method {method} has no option {quote(unknown)}. It has {listed}.")
-    usual = {"random_state": seed, "n_jobs": jobs, "verbose": wants_progress() and multitask}
+    usual = {"random_state": seed, "n_jobs": jobs, "verbose": "auto" if multitask else False}
     stated = {name: _with_keys_of(value, rows.tasks) for name, value in options.items()}
     learner = kind(**_split(usual, known)[0] | stated)
     return learner if multitask else mtml.PerTask(learner, n_jobs=jobs)

@@ -44,8 +44,3 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         if output.is_dir() or not output.resolve().parent.is_dir():
             raise ValueError(f"Cannot write {output}: it is a folder, or its folder is missing.")
         taken.append(output)
-
-
-def wants_progress() -> bool:
-    """Say whether someone is watching."""
-    return sys.stderr.isatty()

@@ -118,7 +118,7 @@ RULES = {
     "threshold": POSITIVE,
     "time_budget": POSITIVE,
     "tol": NON_NEGATIVE,
-    "verbose": FLAG | WHOLE,
+    "verbose": AUTO | FLAG | WHOLE,
     "warm_start": FLAG,
     "weights": one_of("auto", "uniform", "distance", "tapered"),
     "whiten": FLAG,

@@ -82,8 +82,8 @@ class Learner(FittedMetrics):
         compared. "auto" tests it on the training rows, where the answer is needed.
     random_state : int, RandomState or Generator, default=None
         Pass an int for the same result on every run.
-    verbose : bool, default=False
-        Show a progress bar on standard error.
+    verbose : bool or "auto", default=False
+        Show progress on standard error. With "auto", a log hears only of long work.
 
     Attributes
     ----------

@@ -35,7 +35,7 @@ class DenseLearner(Learner):
     _is_additive: ClassVar = False  # whether its metrics are H_0 + H_t
 
     n_components: int | None = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def _result(self, problem: Problem, found: Solution, space: Coordinates, **more: Any) -> Fit:
         """Return a solver's matrices in the user's units, with how it ended."""

@@ -48,7 +48,7 @@ class MultitaskFeatureWeights(Learner):
     max_iter: int = 500
     tol: float = 1e-4
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         rng = make_generator(self.random_state)

@@ -42,7 +42,7 @@ class _Online(Learner):
     max_iter: int | None = None
     whiten: bool = True
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def _descend(self, problem: Problem, X: Array, U: Array) -> tuple[Array, int]:
         """Return U after all steps, and their number."""

@@ -58,7 +58,7 @@ class MultitaskSCML(Learner):
     n_components: int | None = None
     whiten: bool = True
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def _solve(self, problem: Problem, start: Fit | None) -> Fit:
         COUNT.check("n_bases", self.n_bases)

@@ -84,8 +84,8 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
         The most threads to use; by default as many as the process may. It changes no result.
     random_state : int, RandomState or Generator, default=None
         Seeds a `metric` that has no seed of its own. Nothing else is random.
-    verbose : bool, default=False
-        Show a progress bar on standard error.
+    verbose : bool or "auto", default=False
+        Show progress on standard error. With "auto", a log hears only of long work.
 
     Attributes
     ----------
@@ -136,7 +136,7 @@ class AutoPredictor(TaskTransformerMixin, TableSearch):
     time_budget: float | None = None
     n_jobs: int | None = None
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     @atomic_update
     def fit(

@@ -49,8 +49,8 @@ class MultitaskAdapter(TaskEstimator):
         Seconds to aim for. Training stops early to meet it, so results may vary between runs.
     random_state : int, RandomState or Generator, default=0
         Decides the held-out pairs and the batches.
-    verbose : bool, default=False
-        Show a progress bar on standard error.
+    verbose : bool or "auto", default=False
+        Show progress on standard error. With "auto", a log hears only of long work.
 
     Attributes
     ----------
@@ -71,7 +71,7 @@ class MultitaskAdapter(TaskEstimator):
     task_weight: TaskWeight = None
     time_budget: float | None = None
     random_state: Seed = 0
-    verbose: bool = False
+    verbose: bool | str = False
 
     def fit(
         self, queries: Table, documents: Table, *, tasks: Any = None, groups: Any = None

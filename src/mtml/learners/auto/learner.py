@@ -105,7 +105,7 @@ class AutoMetric(Learner):
     n_components: int | None = None
     n_jobs: int | None = None
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def fit(self, X: Table, y: Any = None, *, tasks: Any = None, groups: Any = None) -> Self:
         """Choose and learn the metrics from class labels.

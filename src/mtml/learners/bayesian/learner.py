@@ -182,7 +182,7 @@ class BayesianMultitaskMetric(Learner):
     n_targets: int | None = None
     n_impostors: int | None = None
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def fit(
         self, X: Table, y: Any = None, *, tasks: Any = None, task_descriptors: Any = None

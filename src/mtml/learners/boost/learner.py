@@ -92,7 +92,7 @@ class _Boosting(Learner):
     corrective: bool = False
     warm_start: bool = False
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | str = False
 
     def _penalties(self, names: Array) -> Penalties:
         raise NotImplementedError
