@@ -55,8 +55,8 @@ def infer(
 
     n_chains, n_jobs, n_iter = options["n_chains"], options["n_jobs"], 0
     hmc, local = options["inference"] == "hmc", is_local(n_jobs)  # other processes cannot call back
-    starts = ((prior, seed, hmc, options["n_start_steps"]) for seed in rng.spawn(n_chains))
-    chains = runs or list(run_jobs(start_chain, evidence, starts, n_jobs))
+    n_steps = options["n_start_steps"]
+    chains = runs or [start_chain(evidence, prior, it, hmc, n_steps) for it in rng.spawn(n_chains)]
     first, most = (max_iter, max_iter) if max_iter else default_sweeps(prior, evidence)
     if max_iter is None and deadline < inf:
         first, most = _FIRST_SWEEPS, _MOST_SWEEPS
