@@ -281,3 +281,11 @@ def test_a_log_hears_of_a_long_fit_only(run, table, monkeypatch):
     assert "1/2" in run.notes
     assert "2/2" in run.notes
     assert not mtml.load("a.mtml").verbose
+
+
+def test_several_numeric_labels_are_predicted_as_in_python(run, table):
+    run("fit old.csv --label level --label dose --task site --ignore state -o a.mtml")
+    rows = pd.read_csv("old.csv").assign(level=np.nan)
+    rows.to_csv("asked.csv", index=False)
+    found, model = run("predict a.mtml asked.csv"), mtml.load("a.mtml")
+    assert_close(found[["level prediction", "dose prediction"]], model.predict(rows), 1e-4)

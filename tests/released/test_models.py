@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::mtml.exceptions.NarrowTransformWarning",
     "ignore::mtml.exceptions.NoGainWarning",
 )
+FACTS = re.compile(r"'[^']*'|\d+")
 TOLERANCE = 1e-4  # of an output's largest entry, since some are computed in float32
 # A model that is cut to a rank finds its axes on use, as eigenvectors, whose signs LAPACK chooses.
 UNSIGNED = re.compile(r"(boost-(truncate|sromu)|cli-standardize).*(/transform|components|/z\d)$")
@@ -41,6 +42,8 @@ def assert_same(found, expected, where=""):
     elif isinstance(expected, list) and where.endswith(("kneighbors", "export_transform")):
         for place, pair in enumerate(zip(found, expected, strict=True)):
             assert_same(*pair, f"{where}/{place}")
+    elif where.endswith("/notes_"):  # their wording may change, but not their names and counts
+        assert [*map(FACTS.findall, found)] == [*map(FACTS.findall, expected)], where
     elif (values := np.array(expected)).dtype.kind == "f":
         if UNSIGNED.match(where):
             found, values = np.abs(found), np.abs(values)

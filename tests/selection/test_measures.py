@@ -35,6 +35,28 @@ def test_naive_forecasts_repeat_the_past(shops, forecast):
     assert found["last season"][rows].tolist() == y[rows - 12].tolist()
 
 
+@pytest.mark.parametrize("role", ["number", "ignore"])
+def test_a_stated_year_orders_the_folds_of_classes(rng, role):
+    X = pd.DataFrame({"site": [*"ab"] * 60, "year": 2015.0 + np.arange(120) // 20})
+    X["dose"], X.loc[:1, "year"] = rng.normal(size=120), np.nan
+    model = mtml.AutoClassifier(task_column="site", columns={"year": role})
+    result = mtml.compare(X, X.dose > 0, model=model, time_column="year", cv=2, random_state=0)
+    scored = X.year[result.predictions.row]
+    assert scored.index.tolist() == X.index[X.year >= 2019].tolist()
+    assert result.predictions.time.tolist() == scored.tolist()
+    assert result.losses["multitask"].value < result.losses["last value"].value / 2
+
+
+def test_tasks_with_no_past_get_random_folds_unless_time_is_asked_for(rng):
+    X = pd.DataFrame({"site": np.repeat([*"abcdefghij"], 8), "dose": rng.normal(size=80)})
+    X["seen"] = pd.Timestamp("2024") + pd.to_timedelta(np.arange(80), "D")
+    y, options = X.dose + rng.normal(0, 0.1, 80), {"task_column": "site", "cv": 2}
+    result = mtml.compare(X, y, random_state=0, **options)
+    assert (result.time_column, len(result.predictions)) == (None, 80)
+    with pytest.raises(ValueError, match="'seen'"):
+        mtml.compare(X, y, time_column="seen", **options)
+
+
 def test_no_method_sees_the_targets_of_its_period(shops, forecast):
     X, y = shops
     later = y + 1000 * (X.month >= forecast.periods[-1][0])
