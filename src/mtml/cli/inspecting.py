@@ -11,7 +11,7 @@ from mtml.core.text import quote
 
 
 def inspect(path: flags.Model, output: flags.Output = None, as_json: flags.Json = False) -> None:
-    """Describe a model: its label, the columns that matter, and its tasks.
+    """Describe a model: its label, its columns, and its tasks.
 
     --json gives all its options too.
     $ mtml inspect risk.mtml

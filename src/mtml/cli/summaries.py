@@ -22,6 +22,9 @@ def summarize(model: Any, full: bool = False) -> tuple[str, dict[str, Any]]:
     if blend := "; ".join(f"{share:.0%} {name}" for name, share in about["blend"].items()):
         lines.append(f"blend: {blend}")
     if full:
+        leading = list(about["importances"].items())[:_LISTED_COLUMNS]
+        if shares := ", ".join(f"{name!r} {it:.0%}" for name, it in leading if it >= 0.005):
+            lines.append(f"shares of the learned distance: {shares}")
         names = list(dict.fromkeys(name for entry in tasks for name in entry))
         cells = [[_spell(entry.get(name, "")) for name in names] for entry in tasks]
         lines += [*(f"note: {note}" for note in about["notes"]), ""]
@@ -78,9 +81,7 @@ def _describe_metric(about: dict[str, Any]) -> list[str]:
 def _describe_automatic(about: dict[str, Any]) -> list[str]:
     kind = f"classes {quote(about['classes'])}" if about["classes"] else "a number"
     label = f"{quote(about['label_columns'])}, as " if about["label_columns"] else ""
-    leading = list(about["importances"].items())[:_LISTED_COLUMNS]
-    shares = ", ".join(f"{name!r} {share:.0%}" for name, share in leading if share >= 0.005)
-    return [f"model: {about['model']}", f"label: {label}{kind}", f"columns that matter: {shares}"]
+    return [f"model: {about['model']}", f"label: {label}{kind}"]
 
 
 def _describe_adapter(about: dict[str, Any]) -> list[str]:
