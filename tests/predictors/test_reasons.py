@@ -94,3 +94,16 @@ def test_the_event_is_a_yes_unless_no_is_rare(share, event, rng):
     y = np.where(np.arange(40) < 40 * share, "yes", "no")
     X = rng.normal(size=(40, 4)) + (y == "yes")[:, None]
     assert mtml.AutoClassifier().fit(X, y).event_ == event
+
+
+@pytest.mark.filterwarnings("ignore::mtml.DataWarning")
+def test_a_rare_outcomes_parts_are_near_the_shapley_values_on_a_wide_table(rng):
+    X, n_asked, n_orders = rng.normal(size=(300, 16)), 8, 60
+    model = mtml.AutoClassifier().fit(X, 1.5 * X[:, 0] + X[:, 1] + rng.logistic(size=300) > 3)
+    asked, starts = X[:n_asked, None, None], X[rng.integers(300, size=(n_asked, n_orders, 1))]
+    turns = rng.random((n_asked, n_orders, 16)).argsort(axis=2)
+    rows = np.where(turns[:, :, None] < np.arange(17)[:, None], asked, starts)
+    risks = model.predict_proba(rows.reshape(-1, 16))[:, 1].reshape(n_asked, n_orders, 17)
+    sampled = np.take_along_axis(np.diff(risks), turns, axis=2).mean(axis=1)
+    found = model.contributions(X[:n_asked], of_class=True).to_numpy()[:, 1:]
+    assert np.abs(found - sampled).sum() < 0.55 * np.abs(sampled).sum()  # both are noisy

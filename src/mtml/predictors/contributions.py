@@ -3,14 +3,16 @@
 A query turns into a typical training row one column at a time, and each column gets the change in
 the model's own answer. Over many rows and orders that is the Shapley value, and it adds up exactly.
 
-Few rows must do, so an additive fit to the answers corrects for how they differ from all rows. It
-also divides what the least important columns of a wide table get, as those move together.
+Few rows must do, as the model is slow. So a stand-in, additive in the columns, is split over many
+rows, and the few rows measure only what it misses: it is a control variate. It also divides what
+the least important columns of a wide table get, as those move together.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, logit
 
 from mtml.columns.terms import BUCKETS
 from mtml.compute.arrays import Array, blocks, rows_by_code, thinned
@@ -21,8 +23,9 @@ from mtml.predictors.views import Queries
 Answer = Callable[[Queries], Array]  # to a row of numbers for each query
 
 _PLAYERS = 9  # columns that move alone
-_ANSWERS = 110  # about so many for each query
-_TYPICAL_ROWS = 400
+_ANSWERS = 96  # about so many for each query
+_TYPICAL_ROWS, _BLENDS, _STAND_IN_ROWS = 400, 600, 48
+_LEAST_CHANCE, _RIDGE = 1e-3, 0.3
 
 
 def contributions(
@@ -50,80 +53,123 @@ class _Split:
     """Splits answers against some typical rows. A *player* is a column, the task, or the rest."""
 
     def __init__(self, model: Model, typical: Queries, answer: Answer, texts: Array) -> None:
-        self.views, self.answer, self.texts = (views := model.views), answer, texts
-        self.n_columns = len(views.fillable)
-        self.sources = np.append(views.plain_sources, views.detail_sources)
-        self.sizes = np.sqrt(model.relevance[-1] + 1e-3 * model.relevance[-1].mean())
-        self.tasks, answers = np.unique(typical.tasks), answer(typical)
-        A = self._features(typical)
-        self.centre, self.mean = A.mean(axis=0), answers.mean(axis=0)
-        A -= self.centre
-        gram = A @ A.T
-        gram += np.eye(len(A)) * (0.02 * gram.diagonal().mean() + 1e-12)
-        self.effects = A.T @ np.linalg.solve(gram, answers - self.mean)
+        self.views, self.answer, self.texts = model.views, answer, texts
+        n_columns, answers = len(self.views.fillable), answer(typical)
+        self.typical, self.mean, size = typical, answers.mean(axis=0), len(answers)
+        # Blends of typical rows are like the rows on the way, and part columns that go together.
+        numbers = np.arange(_BLENDS)
+        moved = _draw_turns(_BLENDS // 2, n_columns + 1) < numbers[:, None] * n_columns / _BLENDS
+        others = typical.take((scramble(numbers) % size).astype(np.intp))
+        blends = self._blend(typical.take(numbers % size), others, moved)
+        self.stand_in = _StandIn(model, blends, answer(blends))
+        self.features = self.stand_in.features(typical)
 
-        worth = np.bincount(views.plain_sources, model.relevance[-1] * views.variances)
-        n_alone = _PLAYERS if self.n_columns > _PLAYERS + 1 else self.n_columns  # one is no "rest"
-        leading = np.argsort(-worth, kind="stable")[:n_alone]
-        self.players = np.full(self.n_columns + 1, len(leading) + 1)
+        n_alone = _PLAYERS if n_columns > _PLAYERS + 1 else n_columns  # one is no "rest"
+        leading = np.argsort(-self.stand_in.worth[:-1], kind="stable")[:n_alone]
+        self.players = np.full(n_columns + 1, len(leading) + 1)
         self.players[np.append(leading, -1)] = np.arange(len(leading) + 1)
         n_players = self.players.max() + 1
-        count = min(max(_ANSWERS // (2 * n_players - 2), 4), len(answers))
-        strata = ((np.arange(count) + 0.5) * len(A) / count).astype(int)
-        picks = np.argsort(answers[:, answers.var(axis=0).argmax()], kind="stable")[strata]
-        lots = scramble(np.arange(count * n_players)).reshape(count, n_players)
-        turns = lots.argsort(axis=1)
-        self.turns = np.vstack([turns, n_players - 1 - turns])  # each order, and its reverse
-        self.rows, self.starts = typical.take(np.tile(picks, 2)), answers[np.tile(picks, 2)]
+        ranked = np.argsort(answers[:, answers.var(axis=0).argmax()], kind="stable")
+        self.few = _pick_twice(ranked, max(_ANSWERS // (2 * n_players - 2), 4))
+        self.many, self.starts = _pick_twice(ranked, _STAND_IN_ROWS), answers[self.few]
+        self.turns = _draw_turns(len(self.few) // 2, n_players)
+        self.column_turns = _draw_turns(len(self.many) // 2, n_columns + 1)
 
     def __call__(self, queries: Queries, chosen: Array) -> Array:
         """Return the baseline and the parts."""
-        (n_orders, n_players), size = self.turns.shape, len(chosen)
-        asked = np.arange(size)
-        path = np.empty((size, n_orders, n_players + 1))
-        path[..., 0] = self.starts[:, chosen].T
-        path[..., -1] = self.answer(queries)[asked, chosen, None]
-        steps = self.answer(self._mixed(queries)).reshape(size, n_orders, n_players - 1, -1)
-        path[..., 1:-1] = steps[asked, :, :, chosen]
-        by_player = np.take_along_axis(np.diff(path), self.turns[None], axis=2).mean(axis=1)
-
-        ours = self._additive(self._features(queries), chosen)
-        theirs = self._additive(np.tile(self._features(self.rows).mean(axis=0), (size, 1)), chosen)
-        # What the additive fit does not explain of a player goes to its columns by their sizes.
-        member = np.eye(n_players)[self.players]
-        sizes = np.abs(ours) + 1e-12
-        rest = (by_player - (ours - theirs) @ member) / (sizes @ member)
-        parts = ours + rest[:, self.players] * sizes
+        path, member = self._walk(queries, chosen), np.eye(self.turns.shape[1])[self.players]
+        parts, missed = np.empty((len(chosen), len(member))), _average_steps(path, self.turns)
+        stand_in, features = self.stand_in, self.stand_in.features(queries)
+        for code, rows in rows_by_code(chosen):
+            ours, theirs = stand_in.terms(features[rows], code), stand_in.terms(self.features, code)
+            many = theirs[self.many] - theirs[self.many].mean(axis=0) + theirs.mean(axis=0)
+            parts[rows] = stand_in.split(ours, many, self.column_turns, code)
+            few = theirs[self.few]
+            missed[rows] -= stand_in.split(ours @ member, few @ member, self.turns, code)
+        # What the stand-in misses of a player goes to its columns by their sizes.
+        sizes = np.abs(parts) + 1e-12
+        parts += (missed / (sizes @ member))[:, self.players] * sizes
         # So does what it leaves between the few rows' average answer and all rows'.
         gaps = path[:, 0, -1] - self.mean[chosen] - parts.sum(axis=1)
         return np.c_[self.mean[chosen], parts + (gaps / sizes.sum(axis=1))[:, None] * sizes]
 
-    def _features(self, rows: Queries) -> Array:
-        Z = self.views(rows)["detailed"]
-        details = np.resize(self.sizes[self.views.detailed] / 2, Z.shape[1] - len(self.sizes))
-        Z = Z * np.append(self.sizes, details)
-        usual = np.sqrt(self.sizes**2 @ self.views.variances / 2)
-        return np.c_[Z, usual * (rows.tasks[:, None] == self.tasks)]
-
-    def _additive(self, A: Array, chosen: Array) -> Array:
-        """Return the additive fit's part for each column, and last the task's."""
-        owners = np.append(self.sources, np.full(len(self.tasks), self.n_columns))
-        cells = np.ones(len(owners)), (np.arange(len(owners)), owners)
-        return ((A - self.centre) * self.effects[:, chosen].T) @ sparse.csr_array(cells)
-
-    def _mixed(self, queries: Queries) -> Queries:
-        """Return the rows on the way from each typical row to each query."""
-        n_orders, n_players = self.turns.shape
-        shape = len(queries.tasks), n_orders, n_players - 1
-        asked, order, step = np.indices(shape).reshape(3, -1)
+    def _walk(self, queries: Queries, chosen: Array) -> Array:
+        """Return the answers on the way from each of the few rows to each query."""
+        (n_orders, n_players), size = self.turns.shape, len(chosen)
+        asked, order, step = np.indices((size, n_orders, n_players - 1)).reshape(3, -1)
         moved = (self.turns[order] <= step[:, None])[:, self.players]
-        ours, theirs = queries.take(asked), self.rows.take(order)
+        blends = self._blend(queries.take(asked), self.typical.take(self.few[order]), moved)
+        steps = self.answer(blends)[np.arange(len(asked)), chosen[asked]]
+        ends = self.answer(queries)[np.arange(size), chosen].repeat(n_orders)
+        parts = self.starts[:, chosen].T, steps, ends
+        return np.dstack([part.reshape(size, n_orders, -1) for part in parts])
+
+    def _blend(self, ours: Queries, theirs: Queries, moved: Array) -> Queries:
+        """Return their rows with our cells in the moved columns, the last of which is the task."""
         X = np.where(moved[:, self.views.sources], ours.X, theirs.X)
         gaps = np.where(moved[:, :-1], ours.gaps, theirs.gaps)
         text = None
-        if queries.text is not None:
+        if ours.text is not None:
             both, rows = stacked(ours.text, theirs.text), np.arange(len(X))
             picked = (both[rows + len(X) * ~moved[:, column]] for column in self.texts)
             parts = [it[:, i * BUCKETS : (i + 1) * BUCKETS] for i, it in enumerate(picked)]
             text = sparse.hstack(parts, "csr")
         return Queries(X, gaps, np.where(moved[:, -1], ours.tasks, theirs.tasks), text)
+
+
+class _StandIn:
+    """A ridge fit to the model's numbers, or log odds: a sum of a term for each column and task."""
+
+    def __init__(self, model: Model, rows: Queries, answers: Array) -> None:
+        self.views, self.tasks = (views := model.views), np.unique(rows.tasks)
+        self.sizes = np.sqrt(model.relevance[-1] + 1e-3 * model.relevance[-1].mean())
+        self.in_log_odds = model.rows.classes is not None
+        if self.in_log_odds:
+            answers = logit(answers.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE))
+        A = self.features(rows)
+        self.centre, self.level = A.mean(axis=0), answers.mean(axis=0)
+        A -= self.centre
+        gram = A @ A.T
+        gram += np.eye(len(A)) * (_RIDGE * gram.diagonal().mean() + 1e-12)
+        self.effects = A.T @ np.linalg.solve(gram, answers - self.level)
+        last = np.full(len(self.tasks), len(views.fillable))
+        owners = np.r_[views.plain_sources, views.detail_sources, last]
+        self.owners = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
+        # Each term's covariance with the answers.
+        self.worth = (self.effects * (A.T @ answers)).sum(axis=1) @ self.owners
+
+    def features(self, rows: Queries) -> Array:
+        """Return the rows' values with their details, sized by relevance, and their tasks."""
+        Z = self.views(rows)["detailed"]
+        details = np.resize(self.sizes[self.views.detailed] / 2, Z.shape[1] - len(self.sizes))
+        usual = np.sqrt(self.sizes**2 @ self.views.variances / 2)
+        tasks = rows.tasks[:, None] == self.tasks
+        return np.c_[Z * np.append(self.sizes, details), usual * tasks]
+
+    def terms(self, features: Array, code: int) -> Array:
+        """Return each column's term in one of the answers, and last the task's."""
+        return ((features - self.centre) * self.effects[:, code]) @ self.owners
+
+    def split(self, ours: Array, theirs: Array, turns: Array, code: int) -> Array:
+        """Return each term's mean effect on the way from their rows to each of ours."""
+        steps = np.take_along_axis(ours[:, None] - theirs, turns.argsort(axis=1)[None], axis=2)
+        starts = np.broadcast_to(self.level[code] + theirs.sum(axis=1), steps.shape[:2])
+        path = np.dstack([starts, steps]).cumsum(axis=2)
+        return _average_steps(expit(path) if self.in_log_odds else path, turns)
+
+
+def _pick_twice(ranked: Array, count: int) -> Array:
+    """Return the middle row of each of some strata, for an order and for its reverse."""
+    count = min(count, len(ranked))
+    return np.tile(ranked[((np.arange(count) + 0.5) * len(ranked) / count).astype(int)], 2)
+
+
+def _draw_turns(count: int, n_players: int) -> Array:
+    """Return when each player moves, in some scrambled orders and then in their reverses."""
+    turns = scramble(np.arange(count * n_players)).reshape(count, n_players).argsort(axis=1)
+    return np.vstack([turns, n_players - 1 - turns])
+
+
+def _average_steps(path: Array, turns: Array) -> Array:
+    """Return each player's mean change, from answers of shape (queries, orders, players + 1)."""
+    return np.take_along_axis(np.diff(path), turns[None], axis=2).mean(axis=1)
