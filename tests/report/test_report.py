@@ -135,8 +135,8 @@ def test_intervals_are_counted_by_the_size_of_the_prediction(numbers):
     truth = guess + np.where(guess < 150, 1, -5)
     page = with_predictions(numbers, truth=truth, prediction=guess, low=guess - 2, high=guess + 2)
     assert lines(page)[-2:] == [
-        ["100 to 149", "50", "1", "±2", "100%"],
-        ["150 to 199", "50", "5", "±2", "0%"],
+        ["100 to 149", "50", "1.00", "±2.00", "100%"],
+        ["150 to 199", "50", "5.00", "±2.00", "0%"],
     ]
 
 

@@ -122,3 +122,11 @@ def test_the_advice_runs(rival, loss, rng):
     names = {"mtml": mtml, "tasks": tasks, "y": y > 0 if loss == "log loss" else y}
     (command,) = re.findall("`(.*)`", answer(made_up({rival: 0.3}, loss=loss), -1))
     exec(command, names | {"X": X.assign(site=tasks) if rival in ORDINARY else X})
+
+
+def test_a_second_measure_is_worded_by_its_own_direction():
+    def words(ours):
+        errors = figures({"multitask": ours, "guessing": 0.5}, 1)
+        return re.sub(r"[\d.]", "", answer(made_up(measures={"classes off": errors}), 0))
+
+    assert words(0.3) == words(0.4) != words(0.6)

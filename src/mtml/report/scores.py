@@ -68,14 +68,14 @@ def write_gain(gain: Estimate) -> list[str]:
 
 def amount(value: float, extra: int = 0) -> str:
     """Write a number in the target's units, to three figures or to the nearest whole one."""
-    return f"{value:,.{extra}f}" if 100 <= abs(value) < 1e12 else f"{value:.{3 + extra}g}"
+    return f"{value:,.{extra}f}" if 99.95 <= abs(value) < 1e12 else f"{value:#.{3 + extra}g}"
 
 
 def name_loss(result: "Comparison") -> str:
     """Return what a reader calls the figure that `write_loss` gives."""
     if result.loss != "squared error":
         return str(result.loss)
-    return "typical error in standard deviations" if _is_scaled(result) else "typical error"
+    return "RMS error in standard deviations" if _is_scaled(result) else "RMS error"
 
 
 def _is_scaled(result: "Comparison") -> bool:
@@ -108,7 +108,7 @@ def list_tasks(
 
 
 def other_measures(result: "Comparison") -> dict[str, dict[str, Estimate]]:
-    """Return the errors in the target's units, less the one that the typical error stands for."""
+    """Return the errors in the target's units, less the one that the loss stands for."""
     return {k: v for k, v in result.measures.items() if k != RMSE or _is_scaled(result)}
 
 
@@ -163,6 +163,8 @@ def write_caption(result: "Comparison") -> str:
         ", with its 95% interval. Overall, tasks count the same, but for small ones, which count "
         "by their rows."
     )
+    if result.loss == "squared error":
+        caption += " Squares are averaged, so tasks with large errors weigh most."
     if result.events:
         caption += f" An event is a row of class {result.event!r}."
     messages = {finding.message for finding in result.findings}

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mtml.report.comparison import Comparison
 
 _GUESSING, _SHARING = "Is the model better than guessing?", "Did sharing help?"
-_OPENINGS = {True: "Sharing helps", False: "Sharing hurts", None: "No difference can be told"}
+_OPENINGS = {True: "Sharing helps", False: "Sharing hurts", None: "Sharing has no clear effect"}
 _RELATIONS = {1: "better than", 0: "not clearly different from", -1: "worse than"}
 _RIVALS = ORDINARY | {
     "separate": "learning each task alone",
@@ -47,7 +47,7 @@ def headline(result: "Comparison") -> str:
     if result.loss is None:
         return _OPENINGS[result.sharing_helps]
     if winner := _find_winner(result):
-        return f"{_RIVALS[winner].capitalize()} does better than this model"
+        return f"Better than guessing, but worse than {_RIVALS[winner]}"
     rival, text = best_rival(result), "Better than guessing"
     if rival is not None and _sign(result, rival) > 0:
         text += f", and than the best ordinary rival, {_RIVALS[rival]}"
@@ -94,7 +94,9 @@ def scope(result: "Comparison") -> str:
     if result.time_column is not None:
         how = (
             f"in order of {result.time_column!r}: {len(result.periods)} period(s) from "
-            f"{result.periods[0][0]} to {result.periods[-1][1]}, each predicted from earlier rows"
+            f"{result.periods[0][0]} to {result.periods[-1][1]}, each predicted from earlier rows "
+            "and from its own columns. Leave out any column that will not be known ahead. For "
+            "random folds, give `--no-time`, or `time_column=None` in Python"
         )
     elif result.splitter is not None:
         how = f"by {result.splitter}, in {result.cv} folds"
@@ -186,8 +188,9 @@ def _guessing(result: "Comparison") -> str:
         return f"{text}, though not by {_gain(result, 'guessing')}." if result.loss else f"{text}."
     text = f"{opening}: {_gain(result, 'guessing')}."
     for name, found in other_measures(result).items():
-        ours, theirs = (amount(found[it].value) for it in ("multitask", "guessing"))
-        text += f" By {name}, it has {ours} against {theirs}."
+        ours, theirs = (found[it].value for it in ("multitask", "guessing"))
+        how = f"By {name}, it has" if ours < theirs else f"But it is no better by {name}:"
+        text += f" {how} {amount(ours)} against {amount(theirs)}."
     if result.loss != "log loss":
         return text
     if result.overall["multitask"].value > result.overall["guessing"].value:
@@ -297,7 +300,8 @@ def _advise(result: "Comparison") -> dict[str, str]:
     if result.loss is None or winner is None or winner not in commands:
         return {}
     table = "with the task as a column of text" if winner in ORDINARY else "without the task column"
-    return {
-        "What could be used instead?": f"To fit {_RIVALS[winner]} in Python, where X is the table "
-        f"{table}: `{commands[winner]}`."
-    }
+    text = (
+        f"To fit {_RIVALS[winner]} in Python, where X is the table {table}: `{commands[winner]}`."
+    )
+    flag = " Or give mtml fit --set metric=euclidean." if winner == "Euclidean" else ""
+    return {"What could be used instead?": text + flag}
