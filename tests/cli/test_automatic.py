@@ -229,7 +229,7 @@ def test_predict_says_unknown_below_the_threshold(run, table):
     assert found.prediction.tolist() == expected.tolist()
     assert set(expected) == {"ill", "well", "unknown"}
     assert_close(found.confidence, model.confidence(rows))
-    with pytest.raises(ValueError, match="either keep or precision"):
+    with pytest.raises(ValueError, match="--keep, --precision"):
         run("predict a.mtml rows.csv --keep 0.5 --precision 0.9")
 
 
@@ -289,3 +289,20 @@ def test_several_numeric_labels_are_predicted_as_in_python(run, table):
     rows.to_csv("asked.csv", index=False)
     found, model = run("predict a.mtml asked.csv"), mtml.load("a.mtml")
     assert_close(found[["level prediction", "dose prediction"]], model.predict(rows), 1e-4)
+
+
+def test_a_confidence_of_ones_own_withholds_the_rows_below_it(run, table):
+    run(CLASSES)
+    least = mtml.load("a.mtml").confidence(pd.read_csv("old.csv")).mean()
+    found = run(f"predict a.mtml old.csv --min-confidence {least}")
+    assert (found.prediction == "unknown").tolist() == (found.confidence < least).tolist()
+    assert found.prediction.nunique() > 1
+    with pytest.raises(ValueError, match="--keep"):
+        run("predict a.mtml old.csv --min-confidence 0.5 --keep 0.9")
+
+
+def test_compare_gives_a_findings_remedy_once_and_as_a_flag(run, table):
+    table.assign(twin=table.level).to_csv("leaky.csv", index=False)
+    said = " ".join(run("compare leaky.csv --label level --task site --folds 2").split())
+    assert said.count("--ignore twin") == 1
+    assert "columns=" not in said

@@ -118,9 +118,13 @@ def suggest_pairs(saved: Saved, query: Query, count: int) -> pd.DataFrame:
 
 
 def _find_least_confidence(saved: Saved, asked: Prediction) -> float | None:
-    if asked.keep is None and asked.precision is None:
+    if (n_unset := [asked.keep, asked.precision, asked.min_confidence].count(None)) == 3:
         return None
-    saved.require_automatic("--keep or --precision")
+    saved.require_automatic("--keep, --precision or --min-confidence")
+    if n_unset < 2:
+        raise ValueError("Give only one of --keep, --precision and --min-confidence.")
+    if asked.min_confidence is not None:
+        return asked.min_confidence
     least: float = saved.model.confidence_threshold(keep=asked.keep, precision=asked.precision)
     if asked.precision is not None and not least and len(saved.model.classes_) == 2:
         raise ValueError(
@@ -183,6 +187,8 @@ def _predict_classes(rows: NewRows, asked: Prediction, least: float | None) -> p
 def _mark_doubted(confidence: Any, least: float) -> Any:
     doubted = confidence < least
     say(f"{doubted.sum():,} answer(s) have a confidence below {least:.3g}, and are unknown.")
+    if doubted.mean() > 0.5:
+        say("If too many are, choose a --min-confidence from the column of confidence.")
     return doubted
 
 

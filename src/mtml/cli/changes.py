@@ -39,7 +39,7 @@ def updating(flags: Update, data: list[Path] | None, method: str, seed: int = 0)
         show("", mtml.describe(saved.model), as_json=True)
     say(f"Wrote {flags.output}.")
     if method.startswith("remove"):
-        say(f"{flags.model_file} is unchanged: delete it to erase what was removed.")
+        say(f"{flags.model_file}, and any earlier copy or export, still holds what was removed.")
 
 
 def read_additions(

@@ -166,6 +166,9 @@ class Prediction:
     precision: Annotated[
         float | None, 'Answer "unknown" until this share of the answers is right, as 0.9.'
     ] = None
+    min_confidence: Annotated[
+        float | None, option('Answer "unknown" below a confidence of your own.', min=0, max=1)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

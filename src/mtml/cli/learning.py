@@ -112,7 +112,7 @@ def compare(
 
     --method, -k or a score for search compare metrics instead.
     """
-    from mtml.cli import models, tables
+    from mtml.cli import models, tables, wording
     from mtml.core.estimator import last_step
 
     check_outputs([output, report], given.data)
@@ -149,6 +149,9 @@ def compare(
         random_state=given.seed,
         verbose="auto",
     )
+    worded = {finding.message: wording.with_flags(finding) for finding in result.findings}
+    notes = [worded[note].message if note in worded else note for note in result.notes]
+    result = replace(result, findings=[*worded.values()], notes=notes)
     show(str(result), json.loads(result.to_json()), as_json, output)
     if report is not None:
         names = [path.name for path in given.data]

@@ -178,9 +178,13 @@ def _apply_reading(rows: NewRows, reading: Reading) -> NewRows:
             raise ValueError(f"No cell of {rows.used[key]!r} can be read, so none is filled.")
     if reading.missing == "drop":
         rows = _leave_out(rows, gaps.any(axis=1), "with an empty cell")
-    elif encoder.missing != "error" and gaps.any():
-        where = quote(rows.used[key] for key in keys[gaps.any(axis=0)])
-        say(f"{gaps.sum():,} cell(s) are empty, or hold what the fit never saw, in {where}.")
+    elif encoder.missing != "error":
+        blank = rows.X[keys].isna().to_numpy()
+        kinds = {"are empty": blank, "hold an unseen value or a code, and count as empty": ~blank}
+        for what, marked in kinds.items():
+            if (cells := gaps & marked).any():
+                where = quote(rows.used[key] for key in keys[cells.any(axis=0)])
+                say(f"{cells.sum():,} cell(s) {what}, in {where}.")
     if saved.encoder is None:
         return rows._replace(X=pd.DataFrame(encoder.transform(rows.X), rows.X.index, keys))
     return rows

@@ -23,8 +23,8 @@ def add_rows(
     replace: Annotated[
         bool | None,
         option(
-            "Whether a row replaces those of its task that have its id. By default it does, if you "
-            "named the ids and each names one row."
+            "Whether a row replaces, in every column, those of its task that have its id. By "
+            "default it does, if each id names one row and you gave fit an --id."
         ),
     ] = None,
 ) -> None:
@@ -54,7 +54,7 @@ def add_rows(
         n_new = sum(y.notna().any(axis=1) if saved.has_several else model.rows_.positions >= start)
         say(f"Added {n_new:,} row(s).")
         if n_replaced := n_old + n_new - changes.count_rows(model):
-            say(f"They replace {n_replaced:,} row(s) of the same id.")
+            say(f"They replace {n_replaced:,} row(s) of the same id, in every column.")
         if n_left := len(rows.X) - n_new:
             say(f"Left out {n_left:,} incomplete row(s).")
         summaries.say_doubts(model, before=[row["id"] for row in saved.about["doubted"]])

@@ -63,7 +63,7 @@ def naming_flags(flags: Collection[str]) -> Iterator[None]:
 
     def show(message: Any, *_: Any, **__: Any) -> None:
         finding = getattr(message, "finding", None)
-        text = _name_flags(str(message), flags) if finding is None else _word_finding(finding)
+        text = _name_flags(str(message), flags) if finding is None else with_flags(finding).message
         if isinstance(message, MixedUnitsWarning) and "--standardize" in flags:
             text += " --standardize does that."
         if text not in said:
@@ -94,15 +94,16 @@ def _word_error(error: ValueError, flags: Collection[str]) -> str:
     return _name_flags(str(error), flags)
 
 
-def _word_finding(finding: Finding) -> str:
+def with_flags(finding: Finding) -> Finding:
+    """Return a finding whose remedy names flags."""
     if finding.kind not in _FINDING_REMEDIES:
-        return finding.message
+        return finding
     stated = (f"{finding.column}={as_text(code)}" for code in finding.facts.get("codes", ()))
     remedy = _FINDING_REMEDIES[finding.kind].format(
         column=shlex.quote(str(finding.column)),
         codes=" ".join(f"--missing-code {shlex.quote(code)}" for code in stated),
     )
-    return f"{finding.problem} {remedy}"
+    return finding._replace(facts={**finding.facts, "remedy": remedy})
 
 
 def _name_flags(message: str, flags: Collection[str]) -> str:

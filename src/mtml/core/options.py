@@ -56,7 +56,7 @@ WHOLE = _number("a non-negative integer", Integral, lambda value: value >= 0)
 POSITIVE = _number("a positive number", Real, lambda value: 0 < value < inf)
 PENALTY = _number("a positive number or inf", Real, lambda value: value > 0)
 NON_NEGATIVE = _number("a non-negative number", Real, lambda value: 0 <= value < inf)
-LEVEL = _number("between 0 and 1", Real, lambda value: 0 < value < 1)
+LEVEL = _number("between 0 and 1, and neither of them", Real, lambda value: 0 < value < 1)
 _FRACTION = _number("at least 0 and below 1", Real, lambda value: 0 <= value < 1)
 SHARE = _number("from 0 to 1", Real, lambda value: 0 <= value <= 1)
 _GENERATOR = Rule(

@@ -33,7 +33,7 @@ from mtml.neighbors.rows import Rows, read_ids
 
 
 class TrainingRows(NamedTuple):
-    """The value of `rows_`."""
+    """The training rows, as arrays with an entry for each row."""
 
     ids: Array
     tasks: Array

@@ -28,8 +28,8 @@ class Finding(NamedTuple):
 
     @property
     def message(self) -> str:
-        """The problem, and its remedy in Python."""
-        return f"{self.problem} {self._worded(1)}".rstrip()
+        """The problem and its remedy, which is for Python unless `facts["remedy"]` has another."""
+        return f"{self.problem} {self.facts.get('remedy') or self._worded(1)}".rstrip()
 
     def _worded(self, part: int) -> str:
         facts = {"columns": [self.column], **self.facts}
