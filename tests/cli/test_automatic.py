@@ -306,3 +306,12 @@ def test_compare_gives_a_findings_remedy_once_and_as_a_flag(run, table):
     said = " ".join(run("compare leaky.csv --label level --task site --folds 2").split())
     assert said.count("--ignore twin") == 1
     assert "columns=" not in said
+
+
+def test_a_model_of_bare_numbers_reads_either_decimal_mark(run, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X = pd.DataFrame(rng.normal(size=(6, 3)).round(3), columns=[*"abc"])
+    mtml.save(model := mtml.MultitaskLDA().fit(X, [0, 1] * 3), "a.mtml")
+    for form in ({}, {"sep": "\t", "decimal": ","}, {"sep": ";", "decimal": ","}):
+        X.to_csv("rows.csv", index=False, **form)
+        assert_close(run("transform a.mtml rows.csv"), model.transform(X))

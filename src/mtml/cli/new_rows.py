@@ -10,7 +10,8 @@ from mtml.cli import tables
 from mtml.cli.flags import Query, Reading
 from mtml.cli.saved import Saved, reach_learner
 from mtml.cli.terminal import say
-from mtml.columns.encoder import columns_of, inputs
+from mtml.columns.encoder import TableEncoder, columns_of, inputs
+from mtml.columns.reader import typed_if_plain
 from mtml.columns.totals import find_totals
 from mtml.compute.arrays import Array
 from mtml.core.text import quote
@@ -168,25 +169,33 @@ def _apply_reading(rows: NewRows, reading: Reading) -> NewRows:
         if reading.missing == "fill":
             raise ValueError("--missing fill needs a model from `mtml fit`, which has the medians.")
         options["missing"] = "error"
+        rows = rows if options.get("decimal") else rows._replace(X=typed_if_plain(rows.X))
         encoder = tables.make_number_reader(rows.X, "number", **options).fit(rows.X)
     elif encoder.set_params(**options).drop_totals:
         rows = _leave_out(rows, find_totals(rows.table.frame)[rows.positions], "of totals")
+    if reading.missing == "drop" or encoder.missing != "error":  # else the encoder refuses any
+        rows = _handle_gaps(rows, encoder, reading.missing)
+    if saved.encoder is None:
+        return rows._replace(
+            X=pd.DataFrame(encoder.transform(rows.X), rows.X.index, rows.X.columns)
+        )
+    return rows
 
+
+def _handle_gaps(rows: NewRows, encoder: TableEncoder, missing: str | None) -> NewRows:
+    """Leave out the rows that have gaps, or say where those are."""
     gaps, keys = encoder.find_gaps(rows.X), pd.Index(inputs(encoder))
-    for key in keys[gaps.all(axis=0)] if reading.missing == "fill" else ():
+    for key in keys[gaps.all(axis=0)] if missing == "fill" else ():
         if key not in encoder.levels_ and rows.X[key].nunique() > 1:
             raise ValueError(f"No cell of {rows.used[key]!r} can be read, so none is filled.")
-    if reading.missing == "drop":
-        rows = _leave_out(rows, gaps.any(axis=1), "with an empty cell")
-    elif encoder.missing != "error":
-        blank = rows.X[keys].isna().to_numpy()
-        kinds = {"are empty": blank, "hold an unseen value or a code, and count as empty": ~blank}
-        for what, marked in kinds.items():
-            if (cells := gaps & marked).any():
-                where = quote(rows.used[key] for key in keys[cells.any(axis=0)])
-                say(f"{cells.sum():,} cell(s) {what}, in {where}.")
-    if saved.encoder is None:
-        return rows._replace(X=pd.DataFrame(encoder.transform(rows.X), rows.X.index, keys))
+    if missing == "drop":
+        return _leave_out(rows, gaps.any(axis=1), "with an empty cell")
+    blank = rows.X[keys].isna().to_numpy()
+    kinds = {"are empty": blank, "hold an unseen value or a code, and count as empty": ~blank}
+    for what, marked in kinds.items():
+        if (cells := gaps & marked).any():
+            where = quote(rows.used[key] for key in keys[cells.any(axis=0)])
+            say(f"{cells.sum():,} cell(s) {what}, in {where}.")
     return rows
 
 

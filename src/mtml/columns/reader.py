@@ -298,6 +298,17 @@ class CellReader:
         raise cell_error(cells, row, problem, "time_zone")
 
 
+def typed_if_plain(frame: pd.DataFrame) -> pd.DataFrame:
+    """Read a table of bare numbers at one go, where a column at a time would find the same."""
+    cells = frame.to_numpy(object).ravel()
+    if frame.attrs.get("delimiter") == ";" or pd.api.types.infer_dtype(cells, False) != "string":
+        return frame
+    values, mark = numbers.parse_plain(cells.tolist())
+    if values is None or mark == ",":
+        return frame
+    return pd.DataFrame(values.reshape(frame.shape), frame.index, frame.columns)
+
+
 def _holds(cells: pd.Series, kind: Any) -> Array:
     """Mark the cells of one type."""
     if cells.dtype != object:
