@@ -32,7 +32,7 @@ BY_SITE = f"{FIT} --label kind --task site"
 COMMANDS = {
     "cli-classes": [f"{BY_SITE} --id patient --one-hot colour --features dose"],
     "cli-number": [f"{FIT} --label dose --task site --target number"],
-    "cli-id": [f"{BY_SITE} --id patient --set cv=2"],
+    "cli-id": [f"{BY_SITE} --id patient --method auto --set cv=2"],
     "cli-one-hot": [f"{BY_SITE} --one-hot colour --method lda"],
     "cli-fill": [f"{BY_SITE} --features dose --missing fill --method lda"],
     "cli-labels": [f"{FIT} --label kind --label grade --method lda"],
@@ -116,6 +116,21 @@ def automatic_models():
     }
 
 
+def raw_models():
+    """Return automatic models of raw cells: dates, gaps, a skewed amount with a slip, and text."""
+    table, amounts = usage.shops(np.arange(96))
+    regressor, plain = mtml.AutoRegressor(task_column="shop"), table.drop(columns="note")
+    slipped = np.where(table.index == 9, 1000 * amounts, amounts)
+    both = pd.DataFrame({"sales": amounts, "visits": np.sqrt(amounts).mask(table.index % 3 == 0)})
+    return {
+        "dated": clone(regressor).fit(plain, slipped),
+        "several": clone(regressor).fit(plain.drop(columns="month"), both),
+        "text": mtml.AutoClassifier(task_column="shop", columns={"note": "text"}).fit(
+            table[["shop", "note"]], table.note.str.contains("late")
+        ),
+    }
+
+
 def write_models():
     """Write every model to the working folder."""
     for name, model in fitted_models().items():
@@ -157,6 +172,11 @@ def main():
                 shutil.copyfile(made, folder / made.name)
     for path in sorted(folder.glob("*.mtml")):
         write_once(path.with_suffix(".json"), outputs, path)
+    (folder / "raw").mkdir(exist_ok=True)
+    for name, model in raw_models().items():
+        if not (path := folder / "raw" / f"{name}.mtml").exists():
+            mtml.save(model, path)
+        write_once(path.with_suffix(".json"), usage.raw_answers, path)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,12 @@ def test_loaded(path):
     assert_as_recorded(path, recorded(path))
 
 
+@stored("raw/*")
+def test_raw_cells_get_the_same_answers(path, tmp_path):
+    for each in (path, saved(mtml.load(path), tmp_path / path.name)):
+        assert_same(usage.raw_answers(each), recorded(path), path.stem)
+
+
 @stored("*")
 def test_saved_again(path, tmp_path):
     assert_as_recorded(saved(mtml.load(path), tmp_path / path.name), recorded(path))

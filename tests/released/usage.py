@@ -71,6 +71,32 @@ def sheet(rows, labels, sites):
     )
 
 
+def shops(numbers):
+    """Return some rows of two shops' months, and an amount with a trend and a season."""
+    months, price = numbers // 2, np.cos(numbers**2).round(2)
+    topics = np.array(["the parcel came late", "a fair price", "late again, and broken"])
+    frame = pd.DataFrame(
+        {
+            "shop": np.array(["east", "west"])[numbers % 2],
+            "month": [f"{2020 + month // 12}-{1 + month % 12:02}-01" for month in months],
+            "price": np.where(numbers % 7 == 3, np.nan, price),
+            "offer": np.array(["none", "flyer", "coupon"])[numbers % 3],
+            "note": [f"{topics[number**2 % 7 % 3]} in order {number}" for number in numbers],
+        }
+    )
+    level = numbers % 2 + months / 40 + np.sin(months * np.pi / 6) / 2 - price / 2
+    return frame, pd.Series(np.exp(3 + level + np.sin(numbers**3) / 20))
+
+
+def raw_answers(path):
+    """Return what a stored model of the shops says of their next months."""
+    model, (rows, amounts) = mtml.load(path), shops(np.arange(96, 104))
+    rows = rows.assign(visits=np.sqrt(amounts).mask(rows.index % 2 == 0))
+    methods = [it for it in ("predict_proba", "predict_interval") if hasattr(model, it)]
+    found = {it: getattr(model, it)(rows) for it in ("predict", "confidence", *methods)}
+    return plain(found | {"notes_": model.notes_})
+
+
 def run(*words):
     """Run `python -m mtml` in this process, and return its standard output."""
     out, err, handler = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
