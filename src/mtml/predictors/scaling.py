@@ -70,7 +70,7 @@ def choose_scale(model: Model[Numbers], known: Array, pilot: Kernel) -> Model[Nu
 
 
 def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
-    """Return the model with the cases doubted that stand out on every one of these scales."""
+    """Return the model with the cases doubted that stand out on these scales."""
     cases = np.concatenate(list(model.cases.values()))
     if len(cases) < _FEWEST_ROWS or not model.target.robust:
         return model
@@ -82,11 +82,14 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
     unexplained = np.abs(z - plain) > (1 - _EXPLAINED) * np.abs(z - guarded)
     # Where nearly all targets are equal, the others are the whole of what is to be predicted.
     varied = np.quantile(excess, 0.8, axis=0) > 0
-    rows, suspects = model.rows.take(cases), far & extreme
+    rows, lost = model.rows.take(cases), np.zeros(z.shape)
     for i, scale in enumerate(scales):
         if varied[i] and (unexplained[:, i] & (errors[:, i] > usual[i])).any():
-            suspects[:, i] |= _lost_points(rows, scale, guarded[:, i], deviations[:, 0]) > 0.5
-    slips = cases[(suspects & unexplained & varied).all(axis=1)]
+            lost[:, i] = _lost_points(rows, scale, guarded[:, i], deviations[:, 0])
+    odd = (unexplained & varied).all(axis=1)
+    plain_slips = odd & ((far & extreme) | (lost > 0.5)).all(axis=1)
+    # In a table that has slips, a likely one is taken for one too.
+    slips = cases[plain_slips | (odd & plain_slips.any() & (lost.mean(axis=1) > 0.5))]
     records = model.rows.extras["record"]
     return model.with_extras(doubted=np.isin(records, records[slips]))
 
