@@ -167,6 +167,16 @@ def test_being_empty_stays_informative(rng):
     assert abs(errors[skipped].mean()) < 0.7
 
 
+def test_a_gap_that_only_small_tasks_had_says_nothing_of_a_large_one(rng):
+    site = np.arange(1200) % 12
+    X = pd.DataFrame({"site": site, "stock": site + rng.normal(0, 0.5, 1200)})
+    X["noise"], y = rng.normal(size=1200), X.stock + rng.normal(0, 0.1, 1200)
+    known = X.assign(stock=X.stock.mask((site < 3) & (rng.random(1200) < 0.4)))
+    model = AutoRegressor(task_column="site").fit(known[:360], y[:360])
+    errors = model.predict(X.assign(stock=np.nan)) - y
+    assert abs(errors[site > 5].mean()) < 0.3
+
+
 def dated(days, rng, strength=1):
     site = np.arange(len(days)) % 3
     table = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "site": site})

@@ -10,13 +10,15 @@ import numpy as np
 from mtml.columns.column import LEVEL
 from mtml.compute.arrays import Array, ranks_of, rows_by_code
 from mtml.compute.lapack import invert
-from mtml.compute.rows import fingerprints, squared_distances
+from mtml.compute.rows import fingerprints, group_means, squared_distances
+from mtml.gp.pairs import Inputs
 from mtml.neighbors.rows import Rows
 from mtml.predictors.views import Queries, Views
 
 DRAWS = 6
 _DONORS = 4 * DRAWS, 16 * DRAWS  # the fewest and the most
 _FEATURES = 600
+_CLEAR = 3.0  # standard errors
 
 
 class Imputer:
@@ -33,7 +35,7 @@ class Imputer:
         self.used = np.append(plain, details) if width + len(details) <= _FEATURES else plain
         self.sources = np.append(views.plain_sources, views.detail_sources)[self.used]
 
-        Z = views(self.donors)["detailed"][:, self.used]
+        self.Z = Z = views(self.donors)["detailed"][:, self.used]
         self.tasks, self.means = _task_means(Z, self.donors.tasks)
         self.residuals = Z - self._means_of(self.donors.tasks)
         covariance = self.residuals.T @ self.residuals / len(Z)
@@ -49,9 +51,12 @@ class Imputer:
         self.effects[plain] = (effects @ leading)[: len(plain)]
         self.effects *= np.sign(self.effects[np.abs(self.effects).argmax()])
         self.n_donors = int(np.clip(len(Z) // 8, *_DONORS))
+        # A flag also makes up for the training rows' fills, which is wrong beside a drawn value.
+        # So a query keeps it only where being empty clearly goes with the target.
+        self.telling = _go_together(self.donors.gaps, Y, self.donors.tasks)
 
-    def draw(self, queries: Queries) -> tuple[Array, Array]:
-        """Return `DRAWS` rows for each query, and which of their cells are still empty."""
+    def draw(self, queries: Queries) -> Inputs:
+        """Return the views of `DRAWS` rows for each query."""
         lacking = queries.gaps & self.views.fillable
         X, gaps = np.repeat(queries.X[:, None], DRAWS, axis=1), queries.gaps.copy()
         means = self._means_of(queries.tasks)
@@ -67,29 +72,40 @@ class Imputer:
             errors = np.linalg.solve(links[:, unknown], links)[: len(wanted)].T
             guessed = (means + residuals)[asked][:, wanted] - residuals[asked] @ errors
             theirs = self.residuals[donors]
-            lent = (self._means_of(self.donors.tasks[donors]) + theirs)[:, wanted] - theirs @ errors
-            features = self.used[wanted]
-            drawn = self._match(guessed, lent, donors, features)
+            lent, features = self.Z[np.ix_(donors, wanted)] - theirs @ errors, self.used[wanted]
+            drawn = self._match(guessed, lent, donors, wanted)
             X[np.ix_(asked, np.arange(DRAWS), features)] = drawn
             gaps[np.ix_(asked, np.unique(self.sources[wanted]))] = False
-        return X.reshape(-1, X.shape[2]), gaps.repeat(DRAWS, axis=0)
+        copies = np.arange(len(X)).repeat(DRAWS)
+        rows = queries.take(copies)._replace(X=X.reshape(-1, X.shape[2]), gaps=gaps[copies])
+        return self.views(rows, (gaps | (queries.gaps & self.telling))[copies])
 
-    def _match(self, guessed: Array, lent: Array, donors: Array, features: Array) -> Array:
+    def _match(self, guessed: Array, lent: Array, donors: Array, wanted: Array) -> Array:
         """Return values that span what the donors with the nearest predictions have."""
-        sizes, units = self.sizes[features], self.views.scales[features] * self.views.norm
-        squares = squared_distances(guessed * sizes, lent * sizes).round(12)
-        nearest = np.argsort(squares, axis=1, kind="stable")[:, : self.n_donors]
-        known = self.donors.X[np.ix_(donors, features)]
-        moves = (self.views.kinds[features] != LEVEL) / np.where(units > 0, units, np.inf)
-        values = known[nearest] + (guessed[:, None] - lent[nearest]) * moves
+        views, features = self.views, self.used[wanted]
+        squares = squared_distances(guessed * self.sizes[features], lent * self.sizes[features])
+        nearest = np.argsort(squares.round(12), axis=1, kind="stable")[:, : self.n_donors]
+        # A donor's number moves by the difference of the predictions, on the scale of those.
+        moves = (views.kinds[features] != LEVEL) & (views.scales[features] > 0)
+        theirs, known = self.Z[np.ix_(donors, wanted)], self.donors.X[np.ix_(donors, features)]
+        moved = theirs[nearest] + (guessed[:, None] - lent[nearest]) * moves
+        values = known[nearest]
+        values[..., moves] = views.in_units(moved[..., moves], features[moves])
         values = values.clip(known.min(axis=0), known.max(axis=0))
-        order = np.argsort(values @ (units * self.effects[features]), kind="stable")
+        order = np.argsort(moved @ self.effects[features], kind="stable")
         strata = ((np.arange(DRAWS) + 0.5) * nearest.shape[1] / DRAWS).astype(int)
         return np.take_along_axis(values, order[:, strata, None], axis=1)
 
     def _means_of(self, tasks: Array) -> Array:
         places = np.searchsorted(self.tasks[:-1], tasks)
         return self.means[np.where(self.tasks[places] == tasks, places, -1)]
+
+
+def _go_together(gaps: Array, Y: Array, tasks: Array) -> Array:
+    """Mark the columns whose gaps are clearly correlated with a target, within tasks."""
+    G, Y = (it - group_means(it, tasks)[tasks] for it in (gaps.astype(float), Y))
+    sizes = np.outer(np.linalg.norm(G, axis=0), np.linalg.norm(Y, axis=0))
+    return np.asarray((len(Y) ** 0.5 * np.abs(G.T @ Y) > _CLEAR * sizes + 1e-9).any(axis=1))
 
 
 def _task_means(Z: Array, tasks: Array) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from mtml.gp.layout import Layout
 from mtml.gp.pairs import Inputs
 from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
-from mtml.predictors.gaps import DRAWS, Imputer
+from mtml.predictors.gaps import Imputer
 from mtml.predictors.views import Queries, Views
 
 if TYPE_CHECKING:
@@ -344,9 +344,7 @@ class Batch:
         """The views of each query, or of several draws of what its empty cells hold."""
         if self.n_draws == 1:
             return self.pool.views(self.queries)
-        X, gaps = self.pool.imputer(self.block).draw(self.queries)
-        copies = self.queries.take(np.arange(len(self.asked)).repeat(DRAWS))
-        return self.pool.views(copies._replace(X=X, gaps=gaps), copies.gaps)
+        return self.pool.imputer(self.block).draw(self.queries)
 
     @property
     def rows(self) -> Rows:

@@ -216,6 +216,12 @@ class Views:
         Z *= self.norm
         return Z
 
+    def in_units(self, Z: Array, features: Array) -> Array:
+        """Undo `plain` for some features that vary and are no levels."""
+        Z = Z / self.norm
+        room = (1 - np.square(Z / _SOFT_LIMIT)).clip(min=1e-200)
+        return np.asarray(self.centres[features] + Z / np.sqrt(room) / self.scales[features])
+
     def _details(self, X: Array, gaps: Array) -> list[Array]:
         ranks = np.empty((len(self.detailed), len(X)))
         for i, feature in enumerate(self.detailed):
