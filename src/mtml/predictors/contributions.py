@@ -22,8 +22,8 @@ from mtml.predictors.views import Queries
 
 Answer = Callable[[Queries], Array]  # to a row of numbers for each query
 
-_PLAYERS = 9  # columns that move alone
-_ANSWERS = 96  # about so many for each query
+_PLAYERS = 7  # columns that move alone
+_ANSWERS = 72  # about so many for each query
 _TYPICAL_ROWS, _BLENDS, _STAND_IN_ROWS = 400, 600, 48
 _LEAST_CHANCE, _RIDGE = 1e-3, 0.3
 
