@@ -12,7 +12,8 @@ import mtml
 from mtml.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+FOLDERS = ".", "docs", "benchmarks", "benchmarks/data"
+PAGES = [page for folder in FOLDERS for page in sorted((ROOT / folder).glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -32,9 +33,11 @@ def tables(tmp_path, monkeypatch):
     for site in ("north", "east"):
         table[table.site == site].drop(columns="site").to_csv(f"{site}.csv", index=False)
     table.assign(year=2024 + table.index // 2 % 2).to_csv("visits.csv", index=False)
-    tickets = {"ticket": table.patient, "customer": table.site, "embedding": X.tolist()}
-    pd.DataFrame(tickets).assign(topic=y).to_csv("tickets.csv", index=False)
-    pd.DataFrame(tickets)[::8].to_csv("new_tickets.csv", index=False)
+    words = np.array(["my card was charged twice for order", "the app crashes when opening order"])
+    texts = pd.DataFrame({"ticket": table.patient, "customer": table.site, "topic": y})
+    texts["text"] = [f"{text} {row}" for row, text in enumerate(words[y])]
+    texts.to_csv("texts.csv", index=False)
+    texts[::8].drop(columns="topic").to_csv("new_texts.csv", index=False)
     Path("answers.csv").write_text("first,second,similar\nP0,P2,yes\nP0,P1,no\nP3,P4,\n")
     Path("sites.csv").write_text("site,coastal,beds\nnorth,1,120\neast,0,250\nwest,0,300\n")
 
@@ -63,5 +66,11 @@ def test_examples_run_in_order(page):
 
 def test_links_resolve():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        text = BLOCK.sub("", page.read_text("utf-8"))
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+                assert anchor in slugs, f"{page.name} links to {name}#{anchor}"

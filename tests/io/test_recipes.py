@@ -12,7 +12,7 @@ import pytest
 
 import mtml
 
-PAGE = Path(__file__).parents[2] / "docs/how-to/deployment.md"
+PAGE = Path(__file__).parents[2] / "docs/vector-indexes.md"
 
 
 def run_section(title, names):
