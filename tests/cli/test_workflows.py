@@ -1,6 +1,7 @@
 """Flags in combination. These run in this process, which is quicker than `test_commands`."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -128,7 +129,8 @@ def test_filling_is_reported_and_never_hides_a_misread_column(table, capsys):
     run_here(f"fit old.csv {COLUMNS} --method lda -o a.mtml")
     table[:5].assign(x1=None, x2=[0, 0, "?", 0, 0]).to_csv("gaps.csv", index=False)
     run_here("predict a.mtml gaps.csv --missing fill")
-    assert "in 'x1', 'x2'." in capsys.readouterr().err
+    said = re.findall(r"(\d+) cell.* in '(\w+)'", capsys.readouterr().err)
+    assert said == [("5", "x1"), ("1", "x2")]
     table[:5].assign(x1=[*"abcde"]).to_csv("units.csv", index=False)
     with pytest.raises(ValueError, match="'x1'"):
         run_here("predict a.mtml units.csv --missing fill")

@@ -137,7 +137,9 @@ def test_a_fit_in_another_thread_leaves_the_limits_to_their_owner():
     X, y, tasks = draw(mtml.AutoClassifier)
 
     def limits():
-        return [it["num_threads"] for it in threadpool_info() if it["user_api"] == "blas"]
+        # Other tests load SCS, whose BLAS is built without threads.
+        found = [it for it in threadpool_info() if it.get("threading_layer") != "disabled"]
+        return [it["num_threads"] for it in found if it["user_api"] == "blas"]
 
     before = limits()
     with ThreadPoolExecutor(1) as pool:
