@@ -76,7 +76,8 @@ def test_parquet_values(kind, value, text, in_json, in_sheet, tmp_path):
     sheet = openpyxl.load_workbook(pass_through(source, tmp_path / "o.xlsx")).active
     assert [cell.value for cell in sheet["A"]] == ["c", None, None, in_sheet, in_sheet]
     found, given = map(pq.read_table, (pass_through(source, tmp_path / "o.parquet"), source))
-    assert found.schema.types == given.schema.types or pa.types.is_dictionary(kind)
+    may_change = pa.types.is_dictionary(kind) or pa.types.is_large_string(kind)  # in pandas 2
+    assert found.schema.types == given.schema.types or may_change
     assert found.to_pylist() == given.take([0, 0, 1, 1]).to_pylist()
 
 

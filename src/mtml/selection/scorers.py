@@ -227,12 +227,13 @@ class Votes(Scorer):
         """Return each row's score."""
         scores = {method: self._score(shares) for method, shares in answers.items()}
         scores["guessing"] = score_by_chance(self.scored, self.scoring)
-        table = self._class_table(answers["multitask"], answers["multitask"].argmax(axis=1))
+        winners = np.ravel(answers["multitask"].argmax(axis=1))  # older SciPy gives a column
+        table = self._class_table(answers["multitask"], winners)
         return Judged(scores, tables={"predictions": table})
 
     def _score(self, shares: Matrix) -> Array:
         if self.scoring != "roc_auc":
-            return (shares.argmax(axis=1) == self.scored.y).astype(float)
+            return (np.ravel(shares.argmax(axis=1)) == self.scored.y).astype(float)
         even = shares.copy()
         even.data = even.data.round(12)  # the winner of a tie leads by a rounding error
         return _place_in_tasks(self.scored, even)
