@@ -83,8 +83,8 @@ def _explain(table: Any, new: Any) -> None:
     _print_rows(new.drop(columns=_ID))
     _tell(
         f"Readmitted: {model.predict(new)[0]}, with a probability of "
-        f"{min(model.predict_proba(new).max(), 0.99):.0%}. These patients count most in that, and "
-        "these are the columns in which they are alike:"
+        f"{min(model.predict_proba(new).max(), 0.99):.0%}. That rests on every clinic's patients, "
+        "so a few may disagree. Of this clinic's, these count most, and are alike in these columns:"
     )
     _print_rows(known.loc[lines["id"], [_TASK, *alike, _LABEL]].reset_index(names=_ID))
 
