@@ -145,3 +145,18 @@ def test_a_sample_of_small_tasks_is_as_large_as_it_may_be():
     X, y, tasks = make_tasks(n_tasks=20, n_per_task=8, n_classes=2, random_state=0)
     result = mtml.compare(X, y, tasks=tasks, learner=LDA, max_rows=150, cv=2, random_state=0)
     assert (result.used_rows, result.total_rows, result.used_tasks) == (144, 160, 18)
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_the_clock_is_the_rows_own_date_wherever_an_earlier_one_stands(shops, place, rng):
+    X = shops[0].copy()
+    X.insert(place, "joined", pd.to_datetime(rng.integers(15_000, 17_000, len(X)), unit="D"))
+    result = mtml.compare(X, shops[1], task_column="shop", cv=2, random_state=0)
+    assert result.time_column == "month"
+
+
+def test_small_errors_are_told_apart_however_strong_the_signal(rng):
+    X = pd.DataFrame(rng.normal(size=(150, 2)), columns=["a", "b"]).assign(site=[*"xyz"] * 50)
+    y = 20 * X.a + 3 * np.sin(2 * X.b) + rng.normal(0, 0.2, 150)
+    result = mtml.compare(X, y, task_column="site", random_state=0)
+    assert result.losses["gain over linear"].low > 0

@@ -15,7 +15,7 @@ from mtml.report.scores import LAST_SEASON, LAST_VALUE
 from mtml.selection.clock import YEAR
 from mtml.selection.study import Split, Study
 
-_PRIOR_ROWS = (0.5, 3, 20, 1e9)  # how many rows the other tasks' average counts for
+_PRIOR_ROWS = (1e-6, 0.5, 3, 20, 1e9)  # how many rows the other tasks' average counts for
 _PENALTIES = (1.0, 10.0, 100.0)
 _TREES, _CLIP = 50, 5
 _TRUST = (0.2, 0.5, 0.8)  # in an earlier class, against the task's usual ones

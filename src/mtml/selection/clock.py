@@ -43,14 +43,16 @@ class Clock(NamedTuple):
 def find_clock(
     encoder: TableEncoder, table: pd.DataFrame, tasks: Array, column: Hashable
 ) -> Clock | None:
-    """Return the stated column, or with "auto" the first date that tells when rows happened."""
+    """Return the stated column, or with "auto" the latest date that tells when rows happened."""
     if column is None or column is False:
         return None
     if column == "auto":
         names = [name for name in table if encoder.roles_[name] == "date"]
         cells = encoder.clean(table) if names else table
         clocks = (Clock(name, _days(cells[name]), True, False) for name in names)
-        return next((clock for clock in clocks if _keeps_time(clock, tasks)), None)
+        # A date that describes a row's subject, as that of signing up does, precedes the row's own.
+        keeping = (clock for clock in clocks if _keeps_time(clock, tasks))
+        return max(keeping, key=lambda clock: float(np.nanmedian(clock.times)), default=None)
     if column not in table:
         raise ValueError(
             f"The time column {column!r} is not among the model's columns: {quote(list(table))}."

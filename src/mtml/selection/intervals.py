@@ -26,8 +26,9 @@ def summarize(judged: Judged, problem: Problem, scoring: str, cv: int, **fields:
     """
     scores, losses, measures, tables = judged
     inflation = max(cv, 2) / max(cv - 1, 1) + (1 if losses is None else 0)
-    by_score = _Estimator(problem, scores, scoring, inflation)
-    by_loss = None if losses is None else _Estimator(problem, losses, "loss", inflation)
+    setting = inflation, scoring == "r2"
+    by_score = _Estimator(problem, scores, scoring, *setting)
+    by_loss = None if losses is None else _Estimator(problem, losses, "loss", *setting)
     judge, names, everyone = by_loss or by_score, problem.names.tolist(), range(problem.n_tasks)
     useful = [
         rival
@@ -47,7 +48,7 @@ def summarize(judged: Judged, problem: Problem, scoring: str, cv: int, **fields:
     fields["measures"], fields["task_measures"] = {}, {name: {} for name in names if measures}
     for measure, values in measures.items():
         kind = _RootEstimator if measure == RMSE else _Estimator
-        by_measure = kind(problem, values, "loss", inflation)
+        by_measure = kind(problem, values, "loss", *setting)
         fields["measures"][measure] = by_measure.figures(everyone)
         for task, name in enumerate(names):
             fields["task_measures"][name][measure] = by_measure.figures([task])
@@ -69,9 +70,13 @@ class _Estimator:
     """Means over tasks, with intervals. The unit of sampling is a row, or a group."""
 
     def __init__(
-        self, problem: Problem, values: dict[str, Array], kind: str, inflation: float
+        self, problem: Problem, values: dict[str, Array], kind: str, inflation: float, numbers: bool
     ) -> None:
         self.values, self.kind, self.tasks = values, kind, spans(problem.bounds)
+        # One more row is imagined, so that a run of equal values has some uncertainty. A class may
+        # be missed as a guess would miss it; a number's errors show their own size.
+        like = values["multitask" if numbers else "guessing"]
+        self.imagined = like if kind == "loss" else 1 - like if numbers else np.ones(len(like))
         by_class = kind in ("balanced_accuracy", "roc_auc")
         classes = problem.classes if by_class else np.zeros_like(problem.classes)
         self.weights = np.concatenate([class_balance(classes[rows]) for rows in self.tasks])
@@ -123,10 +128,8 @@ class _Estimator:
             shifts.append(unbiased * share * self.weights[rows] * (values[rows] - mean))
         whole = slice(self.tasks[tasks[0]].start, self.tasks[tasks[-1]].stop)
         totals = np.bincount(ranks_of(self.units[whole]), np.concatenate(shifts))
-        # One more imagined row keeps a run of equal values from having no uncertainty at all.
-        size = self.values["guessing"][whole].mean() if self.kind == "loss" else 1
         error = np.sqrt(self.inflation) * np.hypot.reduce(totals)
-        spread = np.hypot(error, size / (whole.stop - whole.start))
+        spread = np.hypot(error, self.imagined[whole].mean() / (whole.stop - whole.start))
         t = stats.t.isf(risk / 2, max(len(totals) - 1, 1))
         skew = np.sum((totals / (spread or 1)) ** 3)
         return float(value), float(spread), float(t), float(skew)
