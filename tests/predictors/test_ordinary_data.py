@@ -211,3 +211,118 @@ def test_a_date_that_means_nothing_costs_nothing(rng):
         AutoRegressor(task_column="site").fit(it, y) for it in (table, table.drop(columns="day"))
     )
     assert rmse(with_date, new, truth) < 1.03 * rmse(without, new, truth)
+
+
+def sites(rng, size):
+    X = pd.DataFrame(rng.normal(size=(size, 3)), columns=list("abc"))
+    return X.assign(site=np.arange(size) % 6)
+
+
+def fit_sites(X, y):
+    return AutoRegressor(task_column="site").fit(X, y)
+
+
+def panel(dates, n_sites=3):
+    rows = pd.MultiIndex.from_product([range(n_sites), dates], names=["site", "date"])
+    return rows.to_frame(index=False), np.tile(np.arange(len(dates)), n_sites)
+
+
+SPARSE = {
+    "claims": lambda a, rng: (rng.random(len(a)) < 0.08) * rng.lognormal(7 + 0.3 * a),
+    "counts": lambda a, rng: rng.poisson(np.exp(a - 2)).astype(float),
+    "events": lambda a, rng: (rng.random(len(a)) < 0.08).astype(float),
+}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", SPARSE)
+def test_a_target_that_is_mostly_zero_keeps_its_total_in_every_task(kind, seed):
+    X = sites(rng := np.random.default_rng(seed), 900)
+    y = SPARSE[kind](X["a"].to_numpy(), rng)
+    model = fit_sites(X[:300], y[:300])
+    means = pd.Series(model.predict(X[300:]) / y[:300].mean())
+    assert means.mean() == pytest.approx(1, abs=0.3)
+    assert means.groupby(X["site"][300:].to_numpy()).mean().max() < 2.5
+    assert covered(model, X[300:], y[300:]) > 0.84
+    assert model.doubted_rows_.empty
+
+
+@pytest.mark.parametrize("slope", [0.4, -0.4])
+def test_the_whole_number_that_a_trend_has_reached_is_no_bound(slope):
+    X, month = panel(pd.date_range("2018", periods=48, freq="MS"))
+    y, past = np.round(30 + slope * month), month < 36
+    model = fit_sites(X[past], y[past])
+    assert_allclose(model.predict(X[month == 47]), 30 + slope * 47, atol=1.5)
+
+
+def test_a_capacity_that_was_reached_lately_is_a_bound(rng):
+    X, month = panel(pd.date_range("2018", periods=48, freq="MS"))
+    y, past = (20 + 2 * month + rng.normal(size=len(X))).clip(max=80), month < 36
+    assert answers(fit_sites(X[past], y[past]), X[~past]).max() <= 80
+
+
+@pytest.mark.parametrize("whole", [1, 100])
+def test_a_share_that_crowds_under_its_ceiling_stays_there(whole, rng):
+    X = sites(rng, 600)
+    means = 1 / (1 + np.exp(-2.5 - X["a"]))
+    y = whole * rng.beta(60 * means, 60 * (1 - means)).clip(max=0.9999 - rng.random(600) / 1e4)
+    assert answers(fit_sites(X[:240], y[:240]), X[240:]).max() <= whole
+
+
+def test_a_task_with_negative_amounts_can_join_skewed_ones(rng):
+    X = sites(rng, 700)
+    y, new = np.exp(5 + X["a"] + rng.normal(0, 0.3, 700)).to_numpy(), X[240:].assign(site=9)
+    model = fit_sites(X[:240], y[:240]).add_task(new[:30], y[240:270] - 300, task=9)
+    assert rmse(model, new[30:], y[270:] - 300) < y.std()
+    assert covered(model, new[30:], y[270:] - 300) > 0.75
+
+
+@pytest.mark.parametrize("kind", ["levels", "text"])
+def test_an_empty_text_or_one_of_many_levels_is_unknown(kind, rng):
+    X, levels = sites(rng, 600), rng.integers(25, size=600)
+    if kind == "levels":
+        X["k"], effects = [f"brand{chr(97 + it)}" for it in levels], rng.normal(0, 30, 25)[levels]
+    else:
+        words = rng.choice(["sales", "data", "north", "south", "team", "staff", "field"], (600, 4))
+        rank = np.where(levels % 2, "senior lead ", "junior trainee ")
+        X["k"], effects = (
+            [a + " ".join(b) for a, b in zip(rank, words, strict=True)],
+            levels % 2 * 99,
+        )
+    y = 100 + 10 * X["a"].to_numpy() + effects + rng.normal(0, 3, 600)
+    model = fit_sites(X[:240], y[:240])
+    assert covered(model, X[240:].assign(k=None), y[240:]) > 0.8
+    assert rmse(model, X[240:], y[240:]) < 0.4 * effects.std()
+
+
+def test_a_yearly_peak_is_believed_and_a_slip_beside_it_is_not(rng):
+    X, week = panel(pd.date_range("2021-01-04", periods=156, freq="7D"))
+    y, past = 100 + 300 * (week % 52 == 46) + rng.normal(0, 5, len(X)), week < 104
+    y[20] *= 100
+    model = fit_sites(X[past], y[past])
+    assert model.doubted_rows_["id"].tolist() == [20]
+    assert model.predict(X[week == 150]).min() > 200
+
+
+def test_intervals_widen_beyond_the_training_rows(rng):
+    X, year = panel(np.arange(1990, 2025), 6)
+    y, past = 50 + 3 * X["site"].to_numpy() + 1.5 * year + rng.normal(size=len(X)), year < 27
+    assert covered(fit_sites(X[past], y[past]), X[~past], y[~past]) > 0.8
+
+
+def test_tasks_of_three_rows_and_of_any_size_get_intervals_that_hold(rng):
+    X = sites(rng, 1300).assign(site=(site := np.arange(1300) % 100))
+    y = rng.lognormal(rng.normal(0, 1.5, 100)[site] + 0.3 * X["a"], 0.3)
+    assert covered(fit_sites(X[:300], y[:300]), X[300:], y[300:]) > 0.82
+
+
+def test_added_rows_at_another_level_are_reported_and_others_are_not(rng):
+    X, month = panel(pd.date_range("2018", periods=48, freq="MS"))
+    y = 100 + rng.normal(0, 3, len(X)) + 25 * ((month >= 42) & (X["site"] == 1))
+    model = fit_sites(X[month < 36], y[month < 36])
+    model.add_rows(X[month // 6 == 6], y[month // 6 == 6])
+    with pytest.warns(mtml.DataWarning) as caught:
+        model.add_rows(X[month >= 42], y[month >= 42])
+    assert [(it.message.finding.kind, it.message.finding.tasks) for it in caught] == [
+        ("drift", (1,))
+    ]

@@ -8,12 +8,13 @@ of gaps. Training rows with a like prediction then lend their errors, or their c
 import numpy as np
 
 from mtml.columns.column import LEVEL
-from mtml.compute.arrays import Array, ranks_of, rows_by_code
+from mtml.columns.terms import BUCKETS
+from mtml.compute.arrays import Array, Matrix, codes_of, ranks_of, rows_by_code
 from mtml.compute.lapack import invert
 from mtml.compute.rows import fingerprints, group_means, squared_distances
 from mtml.gp.pairs import Inputs
 from mtml.neighbors.rows import Rows
-from mtml.predictors.views import Queries, Views
+from mtml.predictors.views import OFTEN_EMPTY, Queries, Views
 
 DRAWS = 6
 _DONORS = 4 * DRAWS, 16 * DRAWS  # the fewest and the most
@@ -59,7 +60,7 @@ class Imputer:
         """Return the views of `DRAWS` rows for each query."""
         lacking = queries.gaps & self.views.fillable
         X, gaps = np.repeat(queries.X[:, None], DRAWS, axis=1), queries.gaps.copy()
-        means = self._means_of(queries.tasks)
+        means, lenders = self._means_of(queries.tasks), np.zeros(X.shape[:2], np.intp)
         residuals = self.views(queries)["detailed"][:, self.used] - means
         for _, asked in rows_by_code(ranks_of(fingerprints(lacking.astype(np.float32)))):
             columns = lacking[asked[0]]
@@ -73,15 +74,26 @@ class Imputer:
             guessed = (means + residuals)[asked][:, wanted] - residuals[asked] @ errors
             theirs = self.residuals[donors]
             lent, features = self.Z[np.ix_(donors, wanted)] - theirs @ errors, self.used[wanted]
-            drawn = self._match(guessed, lent, donors, wanted)
+            drawn, lenders[asked] = self._match(guessed, lent, donors, wanted)
             X[np.ix_(asked, np.arange(DRAWS), features)] = drawn
             gaps[np.ix_(asked, np.unique(self.sources[wanted]))] = False
         copies = np.arange(len(X)).repeat(DRAWS)
         rows = queries.take(copies)._replace(X=X.reshape(-1, X.shape[2]), gaps=gaps[copies])
+        if rows.text is not None:
+            rows = rows._replace(text=self._lend_text(rows.text, lenders.ravel()))
         return self.views(rows, (gaps | (queries.gaps & self.telling))[copies])
 
-    def _match(self, guessed: Array, lent: Array, donors: Array, wanted: Array) -> Array:
-        """Return values that span what the donors with the nearest predictions have."""
+    def _lend_text(self, text: Matrix, lenders: Array) -> Matrix:
+        """Give rows their lenders' terms, in the empty columns that training rows seldom lack."""
+        lacking = ~_have_terms(text) & (1 - _have_terms(self.donors.text).mean(0) < OFTEN_EMPTY)
+        lent = self.donors.text[lenders]
+        lent.data = lent.data * lacking[codes_of(lent.indptr), lent.indices // BUCKETS]
+        return text + lent
+
+    def _match(
+        self, guessed: Array, lent: Array, donors: Array, wanted: Array
+    ) -> tuple[Array, Array]:
+        """Return values that span what the donors with the nearest predictions have, and whose."""
         views, features = self.views, self.used[wanted]
         squares = squared_distances(guessed * self.sizes[features], lent * self.sizes[features])
         nearest = np.argsort(squares.round(12), axis=1, kind="stable")[:, : self.n_donors]
@@ -94,11 +106,19 @@ class Imputer:
         values = values.clip(known.min(axis=0), known.max(axis=0))
         order = np.argsort(moved @ self.effects[features], kind="stable")
         strata = ((np.arange(DRAWS) + 0.5) * nearest.shape[1] / DRAWS).astype(int)
-        return np.take_along_axis(values, order[:, strata, None], axis=1)
+        chosen = np.arange(len(order))[:, None], order[:, strata]
+        return values[chosen], donors[nearest[chosen]]
 
     def _means_of(self, tasks: Array) -> Array:
         places = np.searchsorted(self.tasks[:-1], tasks)
         return self.means[np.where(self.tasks[places] == tasks, places, -1)]
+
+
+def _have_terms(text: Matrix) -> Array:
+    """Mark, for each row, the columns of text in which it has any term."""
+    found = np.zeros((text.shape[0], text.shape[1] // BUCKETS), bool)
+    found[codes_of(text.indptr), text.indices // BUCKETS] = True
+    return found
 
 
 def _go_together(gaps: Array, Y: Array, tasks: Array) -> Array:

@@ -10,6 +10,7 @@ from mtml.gp.evidence import Block, sample_blocks, score
 from mtml.gp.pairs import Metric, Parameter
 from mtml.gp.terms import Constant, Kernel, Linear, Marked, Matern, Noise, RandomWalk, Term, Within
 from mtml.predictors.model import Model
+from mtml.predictors.targets.scales import is_sparse
 
 _WORTH_KEEPING = 3.0  # of log evidence
 
@@ -76,7 +77,9 @@ def make_kernel(
         terms += [Within("task", used)] if side else used
     if "group" in model.rows.extras:
         terms.append(Within("group", (Constant(Parameter("group", typical.group)),)))
-    by_task = Parameter("task noise", spread=0.8 if n_tasks > 1 else 0, by_task=True)
+    # Where most targets are equal, a task that has met no other would seem to have no noise.
+    differ = n_tasks > 1 and (model.rows.classes is not None or not is_sparse(model.rows.y))
+    by_task = Parameter("task noise", spread=0.8 if differ else 0, by_task=True)
     noises: list[Term] = [Noise(Parameter("noise", typical.noise), by_task)]
     if model.rows.classes is None and len(rates := model.views.rates) and not model.views.angular:
         each = typical.gap / max(rates.sum(), 1)

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from mtml.columns.checks.findings import Finding, report
 from mtml.compute.arrays import Array, Table
 from mtml.compute.partitions import is_partitioned, map_partitions
 from mtml.core.options import LEVEL, SHARE
@@ -184,11 +185,14 @@ class AutoRegressor(RegressorMixin, SeveralTargets):
 
     def _make_target(self, rows: Rows, usual_size: float) -> Numbers:
         scale = Scale.plain(0, 1, len(rows.tasks))  # until one is chosen
-        return Numbers(usual_size, scale, robust=bool(self.robust))
+        return Numbers(usual_size, scale, robust=bool(self.robust), caution=0.6)
 
     def _adopt(self, rows: Rows, removed: Array) -> None:
-        old = self._model.rows
-        super()._adopt(doubt_added(self._model, rows), removed)
+        old, (rows, changed) = self._model.rows, doubt_added(self._model, rows)
+        super()._adopt(rows, removed)
+        if changed and self._checks:
+            names, facts = tuple(rows.tasks[changed].tolist()), {"n_tasks": len(rows.tasks)}
+            report([Finding("drift", None, names, facts)])
         model, target = self._model, self._model.target
         if target.is_blind:  # the fit saw no error, and these rows may show some
             self._keep(calibrate(model, hold_out(model)))

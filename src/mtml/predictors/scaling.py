@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from mtml.columns.column import DAYS, PERIODS
 from mtml.compute.arrays import Array, blocks, rows_by_code, thinned
 from mtml.compute.lapack import invert
 from mtml.compute.threads import thread_map
@@ -19,7 +20,7 @@ from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
 from mtml.predictors.targets.numbers import Numbers, find_bounds
-from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
+from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale, is_sparse
 from mtml.predictors.views import Queries
 
 _POWERS = 1.0, 0.5, 0.25, 0.0
@@ -31,6 +32,7 @@ _EXPLAINED = 0.4  # of an error, by other rows that are as extreme
 _FACTORS, _SLIP_PRIOR = np.array([1, 100, 1000]), np.array([300, 0.2, 0.05])  # as counts of rows
 _FREEDOMS = 3, 5, 10
 _LATEST_ROWS = 7
+_MOVABLE_DAYS = 7.5  # by which a yearly event may come early or late
 _BLOCK_ROWS, _SCALING_ROWS, _FEWEST_ROWS = 300, 20_000, 12
 
 
@@ -64,7 +66,9 @@ def choose_scale(model: Model[Numbers], known: Array, pilot: Kernel) -> Model[Nu
     scale = scales[losses.argmin()]
     # A task's own size says what a few rows cannot, so they need not be taken for a new task's.
     usual = model.target.usual_size if scale.mode == AS_ONE else 1.0
-    bounds = find_bounds(model.rows.y[~doubted])
+    trends = [name for name in model.views.clocks_in(pilot) if name.startswith("trend")]
+    times = [model.rows.X[~doubted, model.views.clocks[name].start] for name in trends]
+    bounds = find_bounds(model.rows.y[~doubted], times)
     target = replace(model.target, usual_size=usual, scale=scale, bounds=bounds)
     return replace(model, target=target)
 
@@ -77,8 +81,10 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
     parts = np.array_split(cases, len(list(blocks(len(cases), 1, _BLOCK_ROWS))))
     z, medians, guarded, plain, deviations = _try_scales(model, parts, pilot, scales)
     errors, excess = np.abs(z - guarded) / deviations, np.abs(z - medians)
-    far = errors > _SLIP * (usual := np.quantile(errors, _USUAL, axis=0, method="lower"))
-    extreme = excess > _EXTREME * np.quantile(excess, _USUAL, axis=0, method="lower")
+    y = model.rows.y[cases]
+    told = y != np.median(y) if is_sparse(y) and np.ptp(y) else slice(None)  # zeros set no limit
+    far = errors > _SLIP * (usual := np.quantile(errors[told], _USUAL, axis=0, method="lower"))
+    extreme = excess > _EXTREME * np.quantile(excess[told], _USUAL, axis=0, method="lower")
     unexplained = np.abs(z - plain) > (1 - _EXPLAINED) * np.abs(z - guarded)
     # Where nearly all targets are equal, the others are the whole of what is to be predicted.
     varied = np.quantile(excess, 0.8, axis=0) > 0
@@ -89,9 +95,25 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
     odd = (unexplained & varied).all(axis=1)
     plain_slips = odd & ((far & extreme) | (lost > 0.5)).all(axis=1)
     # In a table that has slips, a likely one is taken for one too.
-    slips = cases[plain_slips | (odd & plain_slips.any() & (lost.mean(axis=1) > 0.5))]
+    slips = plain_slips | (odd & plain_slips.any() & (lost.mean(axis=1) > 0.5))
+    for days in rows.X[:, model.views.kinds == DAYS].T:
+        slips &= ~_come_yearly(slips, rows, days)
     records = model.rows.extras["record"]
-    return model.with_extras(doubted=np.isin(records, records[slips]))
+    return model.with_extras(doubted=np.isin(records, records[cases[slips]]))
+
+
+def _come_yearly(suspects: Array, rows: Rows, days: Array) -> Array:
+    """Mark the suspects that are a yearly event: their task has their like in most other years."""
+    found, year = np.zeros(len(rows), bool), PERIODS["year"]
+    for row in np.flatnonzero(suspects):
+        own = np.flatnonzero(rows.codes == rows.codes[row])
+        years = np.rint((apart := days[own] - days[row]) / year)
+        in_season = (years != 0) & (np.abs(apart - years * year) <= _MOVABLE_DAYS)
+        alike = np.isclose(rows.y[own], rows.y[row], rtol=0.5)
+        found[row] = 2 * len(set(years[in_season & alike & suspects[own]])) > len(
+            set(years[in_season])
+        )
+    return found
 
 
 def _lost_points(rows: Rows, scale: Scale, means: Array, deviations: Array) -> Array:
@@ -126,9 +148,11 @@ def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale
     is_amount = np.quantile(sample.y, 0.01, method="higher") >= 0 and sample.y.max() > 0
     # The logarithm would part zeros from small amounts by more than it parts those from large ones.
     curved = _POWERS if np.mean(sample.y <= 0) < 0.01 else _POWERS[:-1]
-    powers = curved if is_amount else _POWERS[:1]
+    # The mean of a sparse target lies in a tail that no quantile scores, and a curve magnifies.
+    sparse = is_sparse(sample.y)
+    powers = (_POWERS[:2] if sparse else curved) if is_amount else _POWERS[:1]
     kinds = [(power, AS_ONE) for power in powers]
-    if n_tasks > 1:
+    if n_tasks > 1 and not sparse:
         kinds += [(power, BY_SIZE) for power in powers if is_amount] + [(1.0, BY_SPREAD)]
     if len(known) < _FEWEST_ROWS or not np.ptp(sample.y):
         kinds = kinds[:1]
@@ -196,18 +220,18 @@ def _fences(rows: Rows) -> tuple[Array, Array]:
     return medians - reach, medians + reach
 
 
-def doubt_added(model: Model[Numbers], rows: Rows) -> Rows:
+def doubt_added(model: Model[Numbers], rows: Rows) -> tuple[Rows, list[int]]:
     """Return rows that are to replace the model's, with the slips among the new ones doubted.
 
     Each is judged beside its task's latest rows. If most of those are off too, the task has
-    changed, and any of them that were doubted before are believed.
+    changed, and any of them that were doubted before are believed. Also return such tasks.
     """
     fresh, doubted = rows.positions >= model.rows.n_given, rows.extras["doubted"].copy()
     if not fresh.any() or model.target.is_blind or not model.target.robust:
-        return rows
+        return rows, []
     scores = np.abs(model.target.scores[0])
     limit, usual = _SLIP * np.quantile(scores, _USUAL), np.quantile(scores, 0.75)
-    touched = np.flatnonzero(np.isin(rows.codes, rows.codes[fresh]))
+    touched, changed = np.flatnonzero(np.isin(rows.codes, rows.codes[fresh])), []
     for task, members in rows_by_code(rows.codes[touched]):
         own = touched[members]
         latest = own[-max(int(fresh[own].sum()), _LATEST_ROWS) :]
@@ -216,6 +240,7 @@ def doubt_added(model: Model[Numbers], rows: Rows) -> Rows:
         for batch in model.batches(Queries.of(rows.take(latest))):
             errors[batch.asked] = model.target.errors(batch, rows.y[latest[batch.asked]])
         if len(latest) >= 3:
+            changed += [task] if task < rows.n_fitted and abs(np.median(errors)) > limit / 2 else []
             errors = np.abs(errors - np.median(errors))
             errors /= max(np.quantile(errors, 0.75, method="lower") / usual, 1)
         excess = np.abs(z - np.median(z))
@@ -223,4 +248,4 @@ def doubt_added(model: Model[Numbers], rows: Rows) -> Rows:
         judged = fresh[latest] | (doubted[latest] & (rows.positions[latest] >= rows.n_first))
         slips = (np.abs(errors) > limit) & extreme[-len(latest) :]
         doubted[latest[judged]] = slips[judged] & (len(own) > 2 or task < rows.n_fitted)
-    return replace(rows, extras={**rows.extras, "doubted": doubted})
+    return replace(rows, extras={**rows.extras, "doubted": doubted}), changed

@@ -19,7 +19,7 @@ _LEVEL_SIZE = 1.4  # of a one-hot level or a gap, where a number has deviation 1
 _SOFT_LIMIT = 4.0  # deviations
 _KNOTS, _KNOT_ROWS = 65, 4
 _WAVES = np.array([1.2, 0.6, 0.4, 0.3])  # the sizes of a rank and of its three faster cosines
-_MOSTLY_EMPTY, _FEW_LEVELS = 0.5, 20
+_MOSTLY_EMPTY, OFTEN_EMPTY, _FEW_LEVELS = 0.5, 0.05, 20
 _TERMS = 2**16
 _MOST_DETAILED = 1000
 _NARROWEST_EMBEDDING = 32
@@ -108,8 +108,9 @@ class Views:
         curves = [_rank_curve(ordered[: counts[it], it]) for it in detailed]
         knots, ranks = np.reshape(curves, (-1, 2, _KNOTS)).swapaxes(0, 1)
         parts = sources, kinds, centres, scales, flagged, rates[flagged]
-        # Where most cells are empty, that is a value. One of very many levels is simply another.
-        fillable = (rates < _MOSTLY_EMPTY) & (np.bincount(sources) <= _FEW_LEVELS) & (not angular)
+        # Where most cells are empty, that is a value. Among very many levels, a few cells make one.
+        is_value = np.where(np.bincount(sources) <= _FEW_LEVELS, _MOSTLY_EMPTY, OFTEN_EMPTY)
+        fillable = (rates < is_value) & (not angular)
         views = cls(
             *parts, 1.0, detailed, knots, ranks, angular, np.ones(0), fillable, text is not None
         )
@@ -215,6 +216,13 @@ class Views:
             Z = np.hstack([Z, _LEVEL_SIZE * (marks - self.rates)])
         Z *= self.norm
         return Z
+
+    def overreach(self, X: Array, relevance: Array) -> Array:
+        """Return how far rows' numbers lie beyond the training rows', in weighted deviations."""
+        numbers, shares = X[:, self.detailed], relevance * self.variances
+        excess = np.abs(numbers - numbers.clip(self.knots[:, 0], self.knots[:, -1]))
+        excess = (excess * self.scales[self.detailed]).clip(max=_SOFT_LIMIT)
+        return np.sqrt(np.square(excess) @ shares[self.detailed] / shares.sum())
 
     def in_units(self, Z: Array, features: Array) -> Array:
         """Undo `plain` for some features that vary and are no levels."""

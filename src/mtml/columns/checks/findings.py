@@ -116,6 +116,11 @@ _WORDING = {  # for each kind, the problem and the remedy
         "The new labels lie far outside the model's: they are near {size}.",
         "Check their units.",
     ),
+    "drift": (
+        "The latest labels{at} lie far from what the model expects.",
+        "Check their units. If the level has really changed, refit: an update keeps the trends "
+        "and the intervals of the fit, and follows a change only in part.",
+    ),
     "few_voters": (
         "Too few rows vote{at}: with fewer than {count}, the shares are no guide to probabilities.",
         "Label more rows, or use AutoClassifier, whose probabilities are calibrated.",

@@ -18,13 +18,14 @@ from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch, HeldOut
 from mtml.predictors.targets import Target
-from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale
+from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale, is_sparse
 
 _KEPT_SCORES = 2001
 _NODES = (np.arange(64) + 0.5) / 64  # the quantiles whose mean is the expected value
 _PRIOR_ROWS = 5  # that an added task's width starts with
-_SLOPE_PENALTY, _TILT_SPREAD = 8.0, 0.15
+_SLOPE_PENALTY, _TILT_SPREAD, _SPARSE_TILT_SPREAD = 8.0, 0.15, 1.0
 _AT_A_BOUND = 0.02  # of the rows, which must have the least or the greatest target
+_WHOLES, _NEARLY_WHOLE = (1.0, 100.0), 0.97
 _SKEWED = "The label is skewed, so it is modelled by its {}. Answers are in its own units."
 _POWERS = {0.5: "square root", 0.25: "fourth root", 0.0: "logarithm"}
 _MODES = {
@@ -33,7 +34,7 @@ _MODES = {
 }
 
 
-@stored("NumberTarget", "usual_size scale bounds scores slopes widths tilt robust")
+@stored("NumberTarget", "usual_size scale bounds scores slopes widths tilt robust caution")
 @dataclass(frozen=True, eq=False)
 class Numbers(Target):
     """A number as a target."""
@@ -48,6 +49,7 @@ class Numbers(Target):
     # Of the logarithm of a factor on the expected value, in `_level_features`.
     tilt: Array = field(default_factory=lambda: np.zeros(2))
     robust: bool = True  # whether slips are doubted
+    caution: float = 0.0  # the deviation that is added for each unit of `Views.overreach`
 
     def observe(self, rows: Rows, columns: Array) -> Array:
         """Return the targets on the scale."""
@@ -62,7 +64,10 @@ class Numbers(Target):
 
     def quantiles(self, batch: Batch, levels: Array) -> Array:
         """Return the values that each query's target stays under with these probabilities."""
-        return self._spread(batch, np.array([_quantiles(it, levels) for it in self.scores]))
+        scores = np.array([_quantiles(it, levels) for it in self.scores])
+        # The processes level off beyond the training rows, where a line may well go on.
+        doubt = self.caution * batch.pool.views.overreach(batch.queries.X, batch.pool.relevance)
+        return self._spread(batch, scores, doubt)
 
     def errors(self, batch: Batch, y: Array) -> Array:
         """Return how many deviations these targets lie from what is expected of them."""
@@ -79,11 +84,17 @@ class Numbers(Target):
         n_tasks = len(self.scale.sizes) - 1
         means, errors, tasks, weights = self._held_out(known)
         slopes = _fit_slopes(features := _trend_features(means), np.abs(errors))
-        errors = errors / np.exp(features @ slopes)
+        errors, counts = errors / np.exp(features @ slopes), np.full(n_tasks + 1, np.inf)
+        if (
+            self.scale.mode != AS_ONE
+        ):  # a task's rows set its scale, so they lie nearer than new ones
+            for pool in (it.pool for it in known):
+                counts[pool.task_totals[0][:-1]] = pool.task_totals[1][:-1]
+            errors = errors / np.sqrt(1 - 1 / counts.clip(min=2))[tasks]
         widths, others = _fit_widths(np.abs(errors), tasks, n_tasks)
-        if self.scale.mode != AS_ONE:  # the rows that set a task's scale lie closer to it
-            sizes = np.bincount(tasks, minlength=n_tasks + 1)
-            widths = widths * np.sqrt(1 + (sizes > 0) / sizes.clip(min=1) ** 2)
+        if sparse := is_sparse(np.concatenate([it.rows.y for it in known])):
+            widths, others = np.ones(n_tasks + 1), np.ones(len(errors))  # they would count events
+        widths = widths * np.sqrt(1 + 1 / counts)
         scores = unseen = _summarize(errors / others, weights)
         if new:
             means, errors, tasks, weights = self._held_out(new)
@@ -91,7 +102,9 @@ class Numbers(Target):
             doubt = stats.t.ppf(0.95, len(np.unique(tasks)) + 1) / stats.norm.ppf(0.95)
             unseen = _summarize(doubt * errors / np.exp(_trend_features(means) @ slopes), weights)
         target = replace(self, scores=(scores, unseen), slopes=slopes, widths=widths)
-        return target if self.scale.power == 1 else replace(target, tilt=target._fit_tilt(known))
+        if self.scale.power == 1 and not (sparse and self.bounds[0] == 0):
+            return target
+        return replace(target, tilt=target._fit_tilt(known, sparse))
 
     def pooled(self, parts: Sequence[Self]) -> Self:
         """Merge the shards' scores. Each knows the widths of its own tasks."""
@@ -109,7 +122,7 @@ class Numbers(Target):
         # A bound is some rows' own value, and must go when the last of them does.
         low, high = self.bounds
         low = low if low in new.y or low == 0 else 0.0 if low > 0 else -np.inf
-        high = high if high in new.y or high == 0 else np.inf
+        high = high if high in new.y or high in (0, *_WHOLES) else np.inf
         fresh = new.y[believed & (new.positions >= old.n_given)]
         return replace(self, scale=scale, bounds=(low, high)).allowing(fresh)
 
@@ -142,7 +155,7 @@ class Numbers(Target):
         widths[task] = (sizes.sum() / usual + _PRIOR_ROWS) / (len(sizes) + _PRIOR_ROWS)
         return replace(self, widths=widths)
 
-    def _fit_tilt(self, known: Sequence[HeldOut]) -> Array:
+    def _fit_tilt(self, known: Sequence[HeldOut], sparse: bool) -> Array:
         """Return what makes held-out totals come out right, in small values as in large ones.
 
         One shape of errors does not suit all rows, and a curved scale turns that into a bias.
@@ -153,11 +166,12 @@ class Numbers(Target):
         tasks = np.concatenate([it.rows.codes for it in known])
         factors = np.exp(_trend_features(means[:, 0]) @ self.slopes) * self.widths[tasks]
         z = means + (np.sqrt(variances) * factors)[:, None] * self._nodes[0]
-        expected = self.scale.back(z, tasks).clip(min=0).mean(axis=1) + 1e-300
+        expected = self.scale.back(z, tasks).clip(0, self.bounds[1]).mean(axis=1) + 1e-300
         sizes = (np.bincount(tasks, expected) / np.bincount(tasks).clip(min=1))[tasks]
+        sizes, spread = (expected.mean(), _SPARSE_TILT_SPREAD) if sparse else (sizes, _TILT_SPREAD)
         y, expected = y / sizes, expected / sizes
         A, tilt = _level_features(means[:, 0]), np.zeros(2)
-        penalty = np.eye(2) * np.mean(np.square(y - expected)) / _TILT_SPREAD**2 + 1e-9 * np.eye(2)
+        penalty = np.eye(2) * np.mean(np.square(y - expected)) / spread**2 + 1e-9 * np.eye(2)
         for _ in range(5):  # a Poisson regression, whose score is the error in the totals
             fitted = expected * np.exp(A @ tilt)
             tilt += np.linalg.solve(A.T * fitted @ A + penalty, A.T @ (y - fitted) - penalty @ tilt)
@@ -176,10 +190,10 @@ class Numbers(Target):
         factors *= self.widths[batch.queries.tasks]
         return np.sqrt(batch.variance * factors**2 + batch.means[..., 0].var(axis=0))
 
-    def _spread(self, batch: Batch, scores: Array) -> Array:
+    def _spread(self, batch: Batch, scores: Array, doubt: Array | float = 0) -> Array:
         """Return the targets at some scores, given for a known task and for a new one."""
-        known = self.familiarity(batch)
-        z = batch.mean + self._deviations(batch)[:, None] * (np.c_[known, 1 - known] @ scores)
+        known, deviations = self.familiarity(batch), np.hypot(self._deviations(batch), doubt)
+        z = batch.mean + deviations[:, None] * (np.c_[known, 1 - known] @ scores)
         return self.scale.back(z, batch.queries.tasks).clip(*self.bounds)
 
     def _held_out(self, parts: Sequence[HeldOut]) -> tuple[Array, ...]:
@@ -199,14 +213,32 @@ def predict_means(model: Model[Numbers], batch: Batch, least: float = 0) -> Arra
     return np.where(model.confidence(batch) >= least, means, np.nan) if least else means
 
 
-def find_bounds(y: Array) -> tuple[float, float]:
-    """Return 0 below amounts, and a floor or a ceiling at which targets pile up."""
-    low, high, many = float(y.min()), float(y.max()), max(_AT_A_BOUND * len(y), 3)
-    if low == high:
+def find_bounds(y: Array, trends: Sequence[Array] = ()) -> tuple[float, float]:
+    """Return 0 below amounts, and a floor or a ceiling at which targets pile up.
+
+    `trends` holds the rows' dates, for each column whose trend is carried forward.
+    """
+    (values, counts), many = np.unique(y, return_counts=True), max(_AT_A_BOUND * len(y), 3)
+    if (low := float(values[0])) == (high := float(values[-1])):
         return -np.inf, np.inf
-    floor = low if np.count_nonzero(y == low) >= many else 0.0 if low >= 0 else -np.inf
-    ceiling = high if np.count_nonzero(y == high) >= many else 0.0 if high <= 0 else np.inf
-    return floor, ceiling
+
+    def lasts(rows: Array) -> bool:
+        return all(times[rows].min() < np.median(times) < times[rows].max() for times in trends)
+
+    def piles_up(value: float, inwards: Array) -> bool:
+        # A whole number that a trend has only just reached has no more rows than those before it.
+        return bool(
+            inwards[0] >= many and (inwards[0] >= 3 * max(inwards[1:3]) or lasts(y == value))
+        )
+
+    floor = low if piles_up(low, counts) else 0.0 if low >= 0 else -np.inf
+    if piles_up(high, counts[::-1]):
+        return floor, high
+    for whole in _WHOLES:  # shares and percentages crowd under their ceiling, and need not reach it
+        crowd = y >= _NEARLY_WHOLE * whole
+        if low >= 0 and high <= whole and crowd.sum() >= 2 * many and lasts(crowd):
+            return floor, whole
+    return floor, 0.0 if high <= 0 else np.inf
 
 
 def _trend_features(means: Array) -> Array:
@@ -226,8 +258,10 @@ def _fit_slopes(features: Array, sizes: Array) -> Array:
         return weights[1:]
     sizes, penalty = sizes / sizes.mean(), np.diag([0, *[_SLOPE_PENALTY] * features.shape[1]])
     for _ in range(10):
-        excess = (sizes / np.exp(A @ weights)).clip(max=8) - 1
-        weights += np.linalg.solve(A.T @ A + penalty, A.T @ excess - penalty @ weights)
+        ratios = sizes / np.exp(A @ weights)
+        held = penalty * max(ratios.var(), 1)  # a few large errors say little of where errors are
+        excess = ratios.clip(max=8) - 1
+        weights += np.linalg.solve(A.T @ A + held, A.T @ excess - held @ weights)
     return weights[1:]
 
 
@@ -236,9 +270,10 @@ def _fit_widths(sizes: Array, tasks: Array, n_tasks: int) -> tuple[Array, Array]
     sizes = sizes / (sizes.mean() or 1)
     counts, totals = (np.bincount(tasks, it, n_tasks + 1) for it in (None, sizes))
     means = totals / counts.clip(min=1)
-    noise = np.mean(np.square(sizes / (means[tasks] + 1e-12) - 1)) + 0.1
-    excess = counts @ np.square(np.log(means + 0.05 * (counts > 0) + (counts == 0))) / len(sizes)
-    between = max(excess - noise * np.count_nonzero(counts) / len(sizes), 0.003)
+    # Bühlmann's credibility. On a log scale, a task that met no rare large error would seem quiet.
+    n_seen = np.count_nonzero(counts)
+    noise = np.square(sizes - means[tasks]).sum() / max(len(sizes) - n_seen, 1) + 0.1
+    between = max((counts @ np.square(means - 1) - noise * (n_seen - 1)) / len(sizes), 0.003)
     prior = max(noise / between, 1.0)
     others = (totals[tasks] - sizes + prior) / (counts[tasks] - 1 + prior)
     return (totals + prior) / (counts + prior), others

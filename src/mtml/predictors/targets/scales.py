@@ -11,6 +11,7 @@ from mtml.core.state import stored
 AS_ONE, BY_SIZE, BY_SPREAD = "as one", "by size", "by spread"  # how tasks are brought together
 _SHIFT = 0.02  # of the typical amount, added where there are zeros
 _HEADROOM = 2.0  # times the largest target: from there on nothing grows faster than a line
+_VAST = 2.0**16
 _STRANGE = 3.0  # deviations from the fit's tasks, beyond which an added one has units of its own
 
 
@@ -92,6 +93,12 @@ class Scale(NamedTuple):
         sizes[task], levels[task], spreads[task] = sizes[-1], levels[-1], spreads[-1]
         scale = self._replace(sizes=sizes, levels=levels, spreads=spreads)
         between, noise, within, of_means, of_spreads = self.variety
+        if self.power != 1 and y.min(initial=0) < 0 < np.ptp(y) and within > 0:
+            # No curve suits a task with negative targets. In a vast unit, any curve is a line.
+            sizes[task] = _VAST * _round(np.abs(y).max())
+            curved = self._curve(y / sizes[task])
+            levels[task], spreads[task] = curved.mean(), curved.std(ddof=1) / np.sqrt(within)
+            return scale
         if self.mode == BY_SIZE and len(y) and y.mean() > 0:
             trust = between / (between + noise / len(y) + 1e-12)
             sizes[task] *= (y.mean() / sizes[task]) ** trust
@@ -113,6 +120,11 @@ class Scale(NamedTuple):
             return u
         inside = (u + self.shift).clip(self.low, self.high)
         return boxcox(inside, self.power) + (u + self.shift - inside) * inside ** (self.power - 1)
+
+
+def is_sparse(y: Array) -> bool:
+    """Say whether most targets are one value, as most claims are zero."""
+    return bool(np.mean(y == np.median(y)) > 0.5)
 
 
 def _moments(values: Array, tasks: Array, n_tasks: int) -> tuple[Array, Array, Array]:
