@@ -84,6 +84,76 @@ def test_dates(cells, dates):
     assert understood(cells).tolist() == times(*dates)
 
 
+MONTHS = pd.date_range("2018", periods=40, freq="MS")
+QUARTERS = pd.period_range("2018", periods=40, freq="Q")
+DAYS = pd.date_range("2018", periods=365)
+MONTH_FORMS = [
+    "%Y-%m",
+    "%Y/%m",
+    "%m/%Y",
+    "%m.%Y",
+    "%b-%y",
+    "%b %Y",
+    "%B %Y",
+    "%Y %b",
+    "%YM%m",
+    "%Y%m",
+    "%Y%m%d",
+]
+
+
+@pytest.mark.parametrize("role", [None, "date"])
+@pytest.mark.parametrize(
+    ("cells", "dates"),
+    [
+        *((MONTHS.strftime(form), MONTHS) for form in MONTH_FORMS),
+        *((QUARTERS.strftime(it), QUARTERS.start_time) for it in ("%YQ%q", "%Y-Q%q", "Q%q %Y")),
+        (MONTHS.strftime("%Y%m").astype(int), MONTHS),
+        (MONTHS.strftime("%Y%m").astype("Int64"), MONTHS),
+        (DAYS.strftime("%Y%m%d").astype(float), DAYS),
+    ],
+)
+def test_months_quarters_and_digits_are_dates(cells, dates, role):
+    X = pd.DataFrame({"v": cells})
+    encoder = TableEncoder(columns={"v": role}).fit(X[:-4])
+    assert encoder.clean(X).v.tolist() == dates.tolist()
+    assert encoder.clean(X[-1:]).v.tolist() == dates[-1:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "role"),
+    [
+        (["2011-12", "2012-13", "2013-14"], "category"),
+        ([f"{year}/{year - 1999:02}" for year in range(2000, 2013)], "category"),
+        (["2018-1", "2018-2", "2019-1", "2019-2"], "category"),
+        (["1234-05", "2001-06", "4711-07"], "category"),
+        (DAYS.strftime("%b-%d"), "category"),
+        (DAYS[9:23].strftime("%b-%d"), "category"),
+        (DAYS[:60:7].strftime("%b %d"), "category"),
+        (["1.2023", "2.2023", "11.2023"], "number"),
+        (["11.2023", "11.2031", "11.1998"], "number"),
+        (range(200101, 200113), "number"),
+        ([200100 + 100 * i + j for i in range(5) for j in range(1, 7)], "number"),
+        ([*MONTHS.strftime("%Y%m").astype(int), 202013], "number"),
+    ],
+)
+def test_what_only_resembles_months(cells, role):
+    assert TableEncoder().fit(column([*cells] * 3 + [cells[0]])).roles_["v"] == role
+
+
+def test_a_name_shows_that_digits_are_dates_and_a_role_undoes_it():
+    X = pd.DataFrame({"order_month": [201801, 201802, None, 201805]})
+    assert TableEncoder().fit(X).clean(X).iloc[-1, 0] == pd.Timestamp("2018-05-01")
+    assert TableEncoder(columns={"order_month": "number"}).fit_transform(X)[0] == [201801]
+
+
+def test_a_day_with_no_year_is_not_taken_for_a_month():
+    with pytest.raises(CellError):
+        understood(DAYS.strftime("%b-%d"), columns={"v": "date"})
+    with pytest.raises(CellError):
+        understood(DAYS, ["Jul-23"])
+
+
 def test_the_order_of_dates_is_stored_and_shown_by_other_columns():
     assert understood(["13/01/2024", "14/01/2024"], ["02/03/24"]).tolist() == times("2024-03-02")
     X = pd.DataFrame({"a": ["01/02/2024", "01/03/2024"], "b": ["01/13/2024", "01/14/2024"]})

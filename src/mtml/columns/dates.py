@@ -28,7 +28,7 @@ _WRITTEN = re.compile(
 _FIELD = re.compile(r"[0-9]+|[a-z]{3,}")
 _OFFSET = re.compile(r"[T ]\d\d[\d:.]* ?(Z|[-+][\d:]+)$")
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
 _FEW_CELLS = 32  # up to here, pandas costs more to call than Python does to run
 
 
@@ -37,7 +37,7 @@ class WrittenDate(NamedTuple):
 
     numbers: tuple[int, int, int]
     order: str
-    has_points: bool
+    mark: str  # between the numbers, if the month has no name
     time: str
 
     @property
@@ -79,7 +79,7 @@ def split_date(text: str) -> WrittenDate | None:
     parts, mark = _FIELD.findall(found["date"].lower()), found["mark"]
     if len(parts) != 3:
         return None
-    first, second, third = (int(p) if p.isdigit() else _MONTHS.get(p, 0) for p in parts)
+    first, second, third = (int(p) if p.isdigit() else MONTHS.get(p, 0) for p in parts)
     lengths = [len(part) for part in parts]
     if not mark:
         order = DAY_FIRST if parts[0].isdigit() else MONTH_FIRST
@@ -95,7 +95,7 @@ def split_date(text: str) -> WrittenDate | None:
         hour = hour % 12 + (12 if half == "pm" else 0) if half else hour
         zone = found["zone"] or ""
         time = f"T{hour:02}{found['rest']}{'Z' if zone.isalpha() else zone}"
-    date = WrittenDate((first, second, third), order, mark == ".", time)
+    date = WrittenDate((first, second, third), order, mark or "", time)
     _, month, day = date.fields(date.shows())
     return date if 1 <= month <= 12 and 1 <= day <= 31 else None
 

@@ -61,7 +61,8 @@ class TableEncoder(TransformerMixin, Stored):
           keeps its 200 most frequent levels.
         - "ordered": its rank, and a feature for each level.
         - "date": days since 1970 in UTC, and the sine and cosine of each of the year, the week
-          and the day that the training dates are long and fine enough to show.
+          and the day that the training dates are long and fine enough to show. A month or a
+          quarter is its first day.
         - "vector": a feature for each component.
         - "text": 256 features that sketch its TF-IDF, or the embedding of `text_encoder`.
         - "id", "code", "constant", "empty", "label" or "ignore": no feature, and the column need

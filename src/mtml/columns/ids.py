@@ -66,7 +66,9 @@ def looks_like_id(name: Hashable, values: Array, repeats: Repeats | None = None)
     # A short run may be a scale or a design, unless it starts where counting does.
     runs = len(distinct) >= (20 if distinct[0] in (0, 1) else 100)
     runs = runs and float(distinct[-1]) - float(distinct[0]) < 1.2 * len(distinct)
-    if not (_named_like_id(name, len(distinct)) or (runs and not _MEASURE.search(_words(name)))):
+    if not (
+        _named_like_id(name, len(distinct)) or (runs and not _MEASURE.search(name_words(name)))
+    ):
         return False
     share = len(counts) / counts.sum() if repeats is None else repeats.share(counts)
     return bool(share >= 0.9)
@@ -86,18 +88,19 @@ def names_subjects(name: Hashable, n_distinct: int, n_rows: int) -> bool:
     if not isinstance(name, str) or not _named_like_id(name, n_distinct):
         return False
     # A "ward id" with many rows to each value is a category.
-    return bool(_THING.fullmatch(_words(name))) or 5 * n_distinct >= n_rows
+    return bool(_THING.fullmatch(name_words(name))) or 5 * n_distinct >= n_rows
 
 
 def _named_like_id(name: str, n_distinct: int) -> bool:
-    words = _words(name)
+    words = name_words(name)
     return bool(
         (n_distinct >= 3 and _ID.fullmatch(words))
         or (n_distinct >= FEW and _THING.fullmatch(words))
     )
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
+    """Return the words of a name, in lower case with single spaces."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", name)
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mtml.columns import dates, numbers
+from mtml.columns import dates, numbers, periods
 from mtml.columns.codes import codes_of, holds_code
 from mtml.columns.column import Column, Notation
 from mtml.columns.spellings import key_for, number_key
@@ -243,7 +243,9 @@ class CellReader:
         """Return each text as an ISO date, or "" if it is no date."""
         texts = [text if dates.is_iso(text) else "" for text in read.texts]
         split = {i: dates.split_date(it) for i, it in enumerate(read.texts) if it and not texts[i]}
-        if written := {code: date for code, date in split.items() if date}:
+        written = {code: date for code, date in split.items() if date}
+        written |= self._periods(cells, read, any(texts) or bool(written))
+        if written:
             order = self._order(cells, read, written, known)
             years = (date.fields(order)[0] for date in written.values())
             first_year = known.first_year or dates.choose_first_year(years)
@@ -251,6 +253,20 @@ class CellReader:
             for code, date in written.items():
                 texts[code] = date.as_iso(order, first_year)
         return texts, known
+
+    def _periods(
+        self, cells: pd.Series, read: Words, has_days: bool
+    ) -> dict[int, dates.WrittenDate]:
+        """Return the texts that are months, quarters or digits. Among days, Jul-23 may be one."""
+        split = enumerate(map(periods.split_period, read.texts))
+        found = {code: date for code, date in split if date}
+        if short := [code for code, date in found.items() if date.numbers[2] < 100]:
+            if self._fitted is None:
+                has_days = has_days or periods.has_unclear_years(found.values())
+            if has_days or (self._fitted and "week" in self._fitted[cells.name].cycles):
+                problem = "which may end in a day or in a year. Write the year in full"
+                raise read.error(cells, short[0], problem)
+        return found
 
     def _order(
         self, cells: pd.Series, read: Words, written: dict[int, dates.WrittenDate], known: Notation
@@ -275,7 +291,7 @@ class CellReader:
             return order
         if len(self._orders) == 1:
             return min(self._orders)
-        if all(written[code].has_points for code in unclear):  # as wherever points are the custom
+        if all(written[code].mark == "." for code in unclear):  # as wherever points are the custom
             return dates.DAY_FIRST
         problem = "which may begin with the day or with the month"
         raise read.error(cells, unclear[0], problem, "date_order")

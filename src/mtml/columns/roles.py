@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mtml.columns import dates, numbers
+from mtml.columns import dates, numbers, periods
 from mtml.columns.codes import Codes, as_number, learn_codes
 from mtml.columns.column import PERIODS, SET_ASIDE, USED, Column, Notation
 from mtml.columns.embeddings import embedding_width
@@ -59,6 +59,8 @@ def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[
         found[name] = _number(name, ordered, Notation(), reader)
         if named and name not in stated:
             found[name] = _unless_id(found[name], ordered, repeats)
+            if periods.LEAST <= ordered[0] <= periods.MOST and _spell_dates(frame[name]):
+                found[name] = _date(frame[name], reader, inferred=True)
     for name in names:
         if name not in found:
             found[name] = _learn(cells_of(frame, name), stated.get(name), reader, repeats)
@@ -166,11 +168,18 @@ def _role_by_type(cells: pd.Series) -> str | None:
     if cells.dtype.kind == "M":
         return "date"
     if holds_numbers(cells):
-        return "number"
+        return "date" if _spell_dates(cells) else "number"
     mixed = cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("mixed")
     if mixed and (lists := [cell for cell in cells if isinstance(cell, VECTOR)]):
         return "vector" if any(getattr(cell, "size", cell) for cell in lists) else "empty"
     return None
+
+
+def _spell_dates(cells: pd.Series) -> bool:
+    """Say whether typed numbers are dates, as 201801 and 20180101 may be."""
+    first = next(iter(cells.dropna()), None)
+    is_likely = as_text(first).isdigit() and periods.split_period(as_text(first))
+    return bool(is_likely) and periods.are_periods(cells.name, words(cells).counts())
 
 
 def _role_by_text(
@@ -181,6 +190,8 @@ def _role_by_text(
     if not (counts := read.counts()):
         return "empty", ""
     if not declared:
+        if periods.are_periods(cells.name, counts):
+            return "date", ""
         if len(units := numbers.find_units(counts)) > 1:
             reader.handled["units"].append(cells.name)
         unit = units.pop() if len(units) == 1 else ""
