@@ -1,5 +1,7 @@
 """The commands that add and remove rows and tasks."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,3 +92,22 @@ def test_a_search_from_python_takes_unlabelled_rows_and_a_learner_none(mtml_):
         mtml_("add-rows metric.mtml more.csv -o d.mtml")
     mtml_("remove-task metric.mtml --name east -o d.mtml")
     assert mtml.load("d.mtml").tasks_.tolist() == ["north"]
+
+
+@pytest.fixture
+def fitted(mtml_):
+    TABLE.to_csv("old.csv", index=False)
+    mtml_("fit old.csv --label label --task site --id patient --method lda -o a.mtml")
+    return held("a.mtml")
+
+
+@pytest.mark.parametrize("command", ["remove-rows", "add-rows", "add-task"])
+def test_a_name_never_overrides_the_tables_own_tasks(mtml_, fitted, command):
+    name = "west" if command == "add-task" else "east"
+    TABLE[:12].to_csv("some.csv", index=False)
+    with pytest.raises(ValueError, match="--name"):
+        mtml_(f"{command} a.mtml some.csv --name {name} -o b.mtml")
+    assert not Path("b.mtml").exists()
+    TABLE[:12].assign(site=[name, None] * 6, label=[*"cab"] * 4).to_csv("some.csv", index=False)
+    mtml_(f"{command} a.mtml some.csv --name {name} -o b.mtml")
+    assert {task for (task, _), _ in held("b.mtml").items() ^ fitted.items()} == {name}

@@ -19,6 +19,7 @@ from mtml.compute.arrays import Array
 from mtml.core.tasks import codes_in, name_key
 from mtml.core.text import quote
 from mtml.io.reading.files import ORIGIN
+from mtml.io.reading.table import FileTable
 
 
 @contextmanager
@@ -56,10 +57,7 @@ def read_additions(
     stand_in = task or (saved.tasks[0] if saved.labels_are_tasks else None)
     rows = read_new_rows(saved, paths, reading, None, stand_in, "--name")
     (table := rows.table).require(labels)
-    if task and tables.has_tasks(table, saved.task_column):
-        written = tables.read_tasks(table, [str(saved.task_column)]).unique()
-        if len(written) > 1:
-            raise ValueError(f"{table.source} has the tasks {quote(written)}, so leave --name out.")
+    _check_name(saved, table, task)
     if saved.has_several:
         y = rows.X.filter(saved.labels)
         return rows, y if y.notna().any(axis=None) else None
@@ -71,6 +69,17 @@ def read_additions(
         cells = {it: rows.column(it) for it in labels or saved.name_files() if table.find(it)}
     X, y, tasks, _ = tables.stack_labels(rows.X, pd.DataFrame(cells, rows.X.index), saved.encoder)
     return rows._replace(X=X, tasks=pd.Series(tasks, X.index)), pd.Series(y, X.index)
+
+
+def _check_name(saved: Saved, table: FileTable, task: Any) -> None:
+    """Refuse a --name that the table's own task column contradicts."""
+    if task is not None and tables.has_tasks(table, saved.task_column):
+        written = tables.read_tasks(table, [str(saved.task_column)]).dropna().unique()
+        if len(others := written[codes_in(np.array([task], object), written) < 0]):
+            raise ValueError(
+                f"{table.source} has rows of the task {quote(others)}, but --name says {task!r}. "
+                f"Correct its column {saved.task_column!r}, or leave --name out."
+            )
 
 
 def name_rows(rows: NewRows, column: str | None) -> Any:
@@ -134,6 +143,7 @@ def read_removals(
         if column is None and len(named) != 1:
             raise ValueError(f"Name the column of {source} that holds the ids with --id-column.")
         (column,) = table.require([column or named[0]], "Name another with --id-column.")
+        _check_name(saved, table, task)
         tasks = [task] * len(table.frame)
         if task is None and tables.has_tasks(table, saved.task_column):
             written = tables.read_tasks(table, [str(saved.task_column)]).astype(object).fillna("")
