@@ -111,3 +111,24 @@ def test_a_name_never_overrides_the_tables_own_tasks(mtml_, fitted, command):
     TABLE[:12].assign(site=[name, None] * 6, label=[*"cab"] * 4).to_csv("some.csv", index=False)
     mtml_(f"{command} a.mtml some.csv --name {name} -o b.mtml")
     assert {task for (task, _), _ in held("b.mtml").items() ^ fitted.items()} == {name}
+
+
+@pytest.mark.parametrize("files", ["gone.xlsx", "north.csv east.csv"])
+def test_a_removal_passes_over_no_part_of_its_list(mtml_, files):
+    def write(heading):
+        with pd.ExcelWriter("gone.xlsx") as book:
+            for site, name in {"north": "patient", "east": heading}.items():
+                rows = pd.DataFrame({name: ["P1", "P2"]})
+                rows.to_excel(book, sheet_name=site, index=False)
+                rows.to_csv(f"{site}.csv", index=False)
+
+    for site, rows in TABLE.groupby("site"):
+        rows.drop(columns="site").to_csv(f"{site}.csv", index=False)
+    mtml_("fit north.csv east.csv --label label --id patient --method lda -o a.mtml")
+    write("patient no")
+    with pytest.raises(ValueError, match="east"):
+        mtml_(f"remove-rows a.mtml {files} -o b.mtml")
+    assert not Path("b.mtml").exists()
+    write("patient")
+    mtml_(f"remove-rows a.mtml {files} -o b.mtml")
+    assert len(held("b.mtml")) == len(TABLE) - 4

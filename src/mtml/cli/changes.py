@@ -143,6 +143,7 @@ def read_removals(
         if column is None and len(named) != 1:
             raise ValueError(f"Name the column of {source} that holds the ids with --id-column.")
         (column,) = table.require([column or named[0]], "Name another with --id-column.")
+        _check_whole(table, column)
         _check_name(saved, table, task)
         tasks = [task] * len(table.frame)
         if task is None and tables.has_tasks(table, saved.task_column):
@@ -154,8 +155,17 @@ def read_removals(
             ):
                 tasks = written.tolist()
         wanted += zip(table.frame[column].tolist(), tasks, strict=True)
-    return (
-        pd.DataFrame(wanted, columns=["id", "task"], dtype=object)
-        .dropna(subset="id")
-        .drop_duplicates()
-    )
+    return pd.DataFrame(wanted, columns=["id", "task"], dtype=object).drop_duplicates()
+
+
+def _check_whole(table: FileTable, column: str) -> None:
+    """Refuse a list of removals of which a part would be passed over, and so stay in the model."""
+    if table.unread:
+        raise ValueError(
+            f"The sheet(s) {quote(table.unread)} of {table.source} are hidden or lack the column "
+            f"{column!r}, so nothing was removed. Mend or delete them, or choose one with --sheet."
+        )
+    if len(empty := table.frame.index[table.frame[column].isna()]):
+        raise ValueError(
+            f"{table.source} has no {column!r} in row {quote(empty)}, so nothing was removed."
+        )

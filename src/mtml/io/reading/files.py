@@ -151,6 +151,7 @@ def _stack(pieces: list[_Piece]) -> FileTable:
         f"{first} and {n_more:,} more" if n_more else str(first),
         f"{len(pieces):,} tables",
         [f"{quote(places, 3)}: {note}" for note, places in notes.items()],
+        tuple(dict.fromkeys(title for piece in pieces for title in piece.table.unread)),
     )
 
 

@@ -22,6 +22,7 @@ class FileTable:
     source: str  # the file, for messages
     form: str  # such as "UTF-8 text with commas"
     notes: list[str]
+    unread: tuple[str, ...] = ()  # the filled sheets that were passed over
 
     @property
     def named(self) -> list[str]:

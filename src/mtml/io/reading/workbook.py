@@ -41,8 +41,9 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> dict[
     if not sheets:
         raise ValueError(f"{source} is empty.")
 
-    tables = {}
-    for title, header in _choose_sheets(sheets, visible, wanted).items():
+    tables, headers = {}, _choose_sheets(sheets, visible, wanted)
+    unread = tuple(title for title in sheets if title not in headers)
+    for title, header in headers.items():
         place = f"{source}, sheet {title!r}"
         with blaming(source, suffix):
             formula = find_uncalculated(content, suffix, title)
@@ -53,8 +54,9 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> dict[
             )
         rows, merged = _fill_across(sheets[title], merges[title], header)
         frame, notes = make_frame(iter(rows), header, place)
-        tables[title] = FileTable(infer_types(frame), source, f"sheet {title!r}", merged + notes)
-    if (others := quote(title for title in sheets if title not in tables)) and wanted:
+        form = f"sheet {title!r}"
+        tables[title] = FileTable(infer_types(frame), source, form, merged + notes, unread)
+    if (others := quote(unread)) and wanted:
         next(iter(tables.values())).notes.append(f"Did not read the sheet(s) {others}.")
     elif others:  # nothing said which table was meant
         read = f"Read the sheet(s) {quote(tables)} of {path}, and not {others}."
