@@ -132,3 +132,15 @@ def test_a_removal_passes_over_no_part_of_its_list(mtml_, files):
     write("patient")
     mtml_(f"remove-rows a.mtml {files} -o b.mtml")
     assert len(held("b.mtml")) == len(TABLE) - 4
+
+
+def test_new_ids_replace_no_positions_unasked(mtml_):
+    table = TABLE.drop(columns="patient")
+    table.to_csv("old.csv", index=False)
+    table[10:13].assign(ticket=[1, 2, 3]).to_csv("more.csv", index=False)
+    mtml_("fit old.csv --label label --task site --method lda -o a.mtml")
+    with pytest.raises(ValueError, match="--no-replace"):
+        mtml_("add-rows a.mtml more.csv --id ticket -o b.mtml")
+    for flag, size in {"--no-replace": 51, "--replace": 48}.items():
+        mtml_(f"add-rows a.mtml more.csv --id ticket {flag} -o b.mtml")
+        assert len(mtml.load("b.mtml").rows_.ids) == size

@@ -42,11 +42,12 @@ def add_rows(
         if y is None and saved.about["target"]:
             raise ValueError(f"{rows.table.source} has no labels. Name their column with --label.")
         model, usual = saved.model, saved.id_column
-        ids = changes.name_rows(rows, id_column or usual)
-        guessed = usual and not id_column and usual not in (saved.encoder.columns or ())
-        if guessed and replace is None and any(held := changes.find_held(model, ids, rows.tasks)):
+        ids = changes.name_rows(rows, column := id_column or usual)
+        # Without an --id at fit, the model's ids are a guess or mere positions.
+        unsure = column and not (usual and usual in (saved.encoder.columns or ()))
+        if unsure and replace is None and any(held := changes.find_held(model, ids, rows.tasks)):
             raise ValueError(
-                f"The model already has rows whose {usual!r} is {quote(ids[held])}. If these "
+                f"The model already has rows whose id is {quote(ids[held])}. If these "
                 "correct them, give --replace. If they are other rows, give --no-replace."
             )
         n_old, start = changes.count_rows(model), model.n_rows_seen_
