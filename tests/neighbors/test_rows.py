@@ -297,3 +297,22 @@ def test_a_new_tasks_first_labels_do_no_harm_and_later_ones_settle_its_classes()
     own = (tasks == 2) & (y < 5)
     model.add_rows(X[own], y[own], tasks=15)
     assert model.predict(X, tasks=15).max() == 4
+
+
+@pytest.mark.parametrize("first_id", [0, 39])
+def test_rows_that_are_equal_by_chance_are_not_one_record(rng, first_id):
+    coarse, tasks = rng.integers(0, 2, (80, 2)).astype(float), np.repeat(["acme", "globex"], 40)
+    ids = np.r_[:40, first_id : first_id + 40]
+    coarse[ids == 39] = 1
+    model = mtml.AutoClassifier().fit(coarse, np.arange(80) % 2, tasks=tasks, ids=ids)
+    with pytest.raises(ValueError, match="several tasks"):
+        model.remove_rows([39])
+    assert len(model.rows_.ids) == 80
+
+
+def test_a_record_leaves_all_the_tasks_that_are_its_labels(rng):
+    coarse, tasks = rng.integers(0, 2, (40, 2)).astype(float), np.repeat(["acme", "globex"], 40)
+    model = mtml.AutoClassifier()
+    model.fit(np.tile(coarse, (2, 1)), np.arange(80) % 2, tasks=tasks, ids=np.arange(80) % 40)
+    model.add_rows(1 - coarse[:1], [1], tasks="acme", ids=[0])  # a correction in one task
+    assert_array_equal(np.unique(model.remove_rows([39]).rows_.ids), np.arange(39))

@@ -135,8 +135,17 @@ class Rows:
         if not len(rows):
             return []
         table = pd.DataFrame({"task": self.codes[rows], "record": fingerprints(self.X[rows])})
-        counts = table.groupby(pd.factorize(self.names[rows])[0]).transform("nunique")
-        return list(dict.fromkeys(self.names[rows][(counts > 1).all(axis=1)].tolist()))
+        by_id = table.groupby(pd.factorize(self.names[rows])[0])
+        unclear = (by_id.transform("nunique") > 1).all(axis=1).to_numpy(copy=True)
+        firsts, owners = by_id["task"].transform("min").to_numpy(), self.codes[rows]
+        # Coarse rows may be equal by chance, so the tasks' other ids must agree too.
+        if (alike := ~unclear & (firsts != owners)).any():
+            held = {"id": pd.factorize(self.names)[0], "record": fingerprints(self.X)}
+            by_task = pd.DataFrame(held).groupby(self.codes)
+            for first, other in set(zip(firsts[alike], owners[alike], strict=True)):
+                if not _share_records(by_task.get_group(first), by_task.get_group(other)):
+                    unclear |= (firsts == first) & (owners == other)
+        return list(dict.fromkeys(self.names[rows][unclear].tolist()))
 
     def replaced_by(self, ids: Array | None, codes: Array, replace: str | bool) -> Array:
         """Check the ids of more rows, and return the rows that they replace."""
@@ -175,6 +184,17 @@ def read_ids(ids: Any) -> Array:
         ids = [ids]
     ids = ids if hasattr(ids, "shape") else list(ids)
     return as_vector(ids, "ids", len(ids))
+
+
+def _share_records(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Say whether two tasks' common ids have equal records far more often than by chance."""
+    first, second = first.drop_duplicates(), second.drop_duplicates()
+    n_common = len(np.intersect1d(first["id"], second["id"]))
+    same = first.merge(second, on=["id", "record"])
+    n_equal = (first["record"].value_counts() * second["record"].value_counts()).sum()
+    chance, n_same = (n_equal - len(same)) / (len(first) * len(second)), same["id"].nunique()
+    # A few may differ, since a row can be corrected in one task alone.
+    return bool(n_common - n_same <= 0.2 * (1 - chance) * n_common and chance**n_same < 1e-3)
 
 
 def _merged_classes(classes: Array, labels: Array, y: Array) -> tuple[Array, Array]:
