@@ -189,3 +189,23 @@ def test_the_rules_survive_a_file_and_an_erased_word_does_not(kind, tmp_path):
         1.234,
         pd.Timestamp("2024-03-06"),
     ]
+
+
+@pytest.mark.parametrize("name", ["All Saints", "nothing loads at all", "total loss", "average"])
+def test_an_ordinary_row_that_adds_up_by_chance_is_kept(name):
+    X = pd.DataFrame({"site": "north", "age": [31, 64, 47, 52], "what": ["a", "b", "c", name]})
+    assert not find_totals(X.assign(kids=[1, 1, 1, 3], rooms=[1, 2, 3, 2])).any()
+    assert not find_totals(X.assign(kids=[1, 1, 1, 3]).drop(columns="age")).any()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {},
+        {"age": [30, 60, 45, 45], "site": ["a", "a", "b", None]},
+        {"year": 2024, "site": "a", "cost": [10.5, 20.25, 7, 37.75], "rate": [1, 9, 2, 6]},
+    ],
+)
+def test_a_total_of_a_few_rows_is_found(columns):
+    X = pd.DataFrame({"ward": ["a", "b", "c", "All wards"], "kids": [1, 1, 2, 4], **columns})
+    assert find_totals(X).tolist() == [False, False, False, True]

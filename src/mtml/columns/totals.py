@@ -8,13 +8,13 @@ import pandas as pd
 
 from mtml.columns.numbers import guess_numbers
 from mtml.columns.table import cells_of
-from mtml.columns.values import typed_numbers, words
+from mtml.columns.values import NO_VALUE, as_text, typed_numbers, words
 from mtml.compute.arrays import Array
 
 _MEAN = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _SUM = (
     r"(sub-?)?tota+l(s|e|es|t)?|totaux|sum(a|me|ma)?|som(a|me)|(ins)?gesamt\w*|zwischensumme|razem"
-    r"|celkem|toplam|all|overall|итого|всего|合計|合计|総計|总计|小計|합계"
+    r"|celkem|toplam|^\W*all|overall|итого|всего|合計|合计|総計|总计|小計|합계"
 )
 _NAMED = re.compile(rf"(?=.{{0,40}}$).*\b({_SUM}|{_MEAN})\b", re.IGNORECASE)
 _NAMED_MEAN = re.compile(rf"\b({_MEAN})\b", re.IGNORECASE)
@@ -39,12 +39,16 @@ def find_totals(frame: pd.DataFrame, beside: Sequence[pd.Series] = ()) -> Array:
         found[-1] = filled.sum() > 1 and _agree(values[-1], values[:-1])[filled].all()
         return found
     found[list(names)] = True
-    details, start = values[~found], 0
+    details, start, summed = values[~found], 0, {}
     for row, name in sorted(names.items()):
-        found[row] = any(_sums_up(values[row], it, name) for it in (details, values[start:row]))
+        parts = (it for it in (details, values[start:row]) if _sums_up(values[row], it, name))
+        if (part := next(parts, None)) is not None:
+            summed[row] = part
         start = row + 1
+    if len(summed) == 1:
+        summed = {row: it for row, it in summed.items() if _is_no_chance(row, it, values, columns)}
     # Where Total is an ordinary value, a few of its rows may add up by chance.
-    return found if found.sum() > len(names) / 2 else np.zeros(len(frame), bool)
+    return np.isin(np.arange(len(frame)), list(summed) if len(summed) > len(names) / 2 else [])
 
 
 def _find_names(frame: pd.DataFrame, beside: Sequence[pd.Series]) -> dict[int, str]:
@@ -89,6 +93,22 @@ def _sums_up(row: Array, others: Array, name: str) -> bool:
     filled = np.isfinite(row)
     counts = np.isfinite(others).sum(axis=0)
     return bool(2 * _agree(row * counts, others, 10 * _ROUNDING)[filled].sum() > filled.sum())
+
+
+def _is_no_chance(row: int, others: Array, values: Array, columns: Sequence[pd.Series]) -> bool:
+    """Say whether a lone row that adds up is a total. Among a few small counts, many a row does."""
+    own = values[row]
+    sums, largest = _agree(own, others), np.nan_to_num(np.abs(others)).max(axis=0)
+    digits = [len(f"{abs(it):.5e}"[:7].rstrip("0")) - 1 for it in own[sums]]
+    if (np.abs(own) / 3 > largest)[sums].any() or max(digits, default=0) >= 3:
+        return True
+    # Otherwise most of its cells must be those of a total: sums, means, or blanks where none is.
+    means = _agree(own * np.isfinite(others).sum(axis=0), others, 10 * _ROUNDING)
+    texts = [as_text(cells.iloc[row]).lower() for cells in columns]
+    blank = np.isin(texts, list(NO_VALUE))
+    full = np.array([cells.isna().sum() <= 1 for cells in columns])
+    ordinary = ~(sums | means | blank | (own == 0) | [*map(_is_named, texts)])
+    return bool((sums | means | (blank & full)).sum() > ordinary.sum())
 
 
 def _agree(row: Array, others: Array, tolerance: float = _ROUNDING) -> Array:
