@@ -278,3 +278,41 @@ def test_several_files_match_by_name():
     assert "'age'" in table.attrs["notes"][0]
     with pytest.raises(ValueError, match="twice"):
         mtml.read_table(["north.parquet"] * 2)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+@pytest.mark.parametrize(
+    "quotes",
+    [
+        {(5, 1): '"', (20, 1): '"'},
+        {(5, 2): '"', (6, 1): '"'},
+        {(5, 1): '"', (5, 2): '"'},
+        {(5, 1): '"big', (20, 1): '12"'},
+    ],
+)
+def test_stray_quotes_swallow_no_rows_or_cells(quotes, delimiter):
+    rows = [["id", "note", "kind"], *([str(i), "fine", "a"] for i in range(30))]
+    for (row, column), text in quotes.items():
+        rows[row][column] = text
+    with pytest.raises(ValueError, match="row 6"):
+        read("".join(delimiter.join(row) + "\n" for row in rows))
+    rows[9][1] = "\nHello, Jo\nthanks, bye\n"
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+    assert cells(read(text.getvalue())) == [[it.strip() for it in row] for row in rows[1:]]
+
+
+@pytest.mark.parametrize("padded", ["{}\t", "\t{}", '"{}\t"'])
+def test_a_tab_that_pads_a_cell_is_no_delimiter(padded):
+    frame = read("id,x,y\n" + "".join(f"{padded.format(i)},{i}.5,a\n" for i in range(30)))
+    assert cells(frame) == [[str(i), f"{i}.5", "a"] for i in range(30)]
+
+
+def test_metadata_may_be_wider_than_the_header():
+    title = "Report,Sales,Region,EU,By,Tom\n"
+    for text in (title + CLEAN, title + "Year,2024,Unit,A,Page\n" + CLEAN):
+        assert read(text).columns.tolist() == NAMES
+        assert cells(read(text)) == RECORDS
+    assert read_book(csv.reader((title + CLEAN).splitlines())).columns.tolist() == NAMES
+    for units in ("", "kg,years\n"):  # a last column may well be empty
+        frame = read(HEADER.replace("label", "label,notes") + units + BODY)
+        assert (frame.columns.tolist(), len(frame)) == ([*NAMES, "notes"], 3)

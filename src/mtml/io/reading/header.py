@@ -69,6 +69,14 @@ def find_header(head: Sequence[Row], wanted: Sequence[str]) -> Header:
     names = ["" if UNNAMED.fullmatch(name) else name for name in rows[start]]
     while names and not names[-1]:
         names.pop()
+    # A line of metadata may be wider than the table. The true header would then describe it.
+    if (below := texts[start + 1 :]) and not any(any(it[len(names) - 1 :]) for it in below):
+        inner = find_header(head[start + 1 :], wanted)
+        body = [_as_text(cells) for number, cells in head if number >= inner.number]
+        named = [place for place, name in enumerate(inner.names) if name]
+        has_units = any(map(_UNIT.fullmatch, inner.names))
+        if inner.n_wanted >= matches[start] and not has_units and _Descriptions(body, named).count:
+            return inner
     return Header(head[start][0], names, matches[start])
 
 

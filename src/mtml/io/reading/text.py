@@ -26,6 +26,8 @@ _STATED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _FENCE = re.compile(r"```\w*\s*")  # round a table that was pasted from Markdown
 _LONG_TEXT = re.compile(r'[^,;\t|"\r\n]{40,}')
 _QUOTED = re.compile(r'"[^"]*"')
+_TAB = re.compile(r"[^,;|\s] *\t[ \t]*[^,;|\s]")
+_MANY_LINES = 10
 _WORD = re.compile(r"(?!(NA|NaN|Inf|TRUE|FALSE)$)[^\W\d]", re.IGNORECASE)  # R leaves those bare
 _GUARD = re.compile(r"^'(?=[=+\-@])")  # how spreadsheets, and our writer, mark text as text
 
@@ -95,7 +97,9 @@ def _detect_delimiter(lines: list[str]) -> str:
     # The detector's time grows as the square of a cell's length.
     sample = _QUOTED.sub(lambda cell: cell[0] if len(cell[0]) < 200 else '"text"', "".join(lines))
     sample = _LONG_TEXT.sub("text", sample)[:50_000]
-    if 2 * sum("\t" in line for line in lines) > len(lines):  # unlike the others, never in a cell
+    # Unlike the others, a tab is never inside a cell, though it may pad one to keep it as text.
+    has_tabs = 2 * sum("\t" in line for line in lines) > len(lines)
+    if has_tabs and _TAB.search(_QUOTED.sub('"', sample)):
         return "\t"
     found = clevercsv.Detector().detect(sample, delimiters=list(_DELIMITERS), method="consistency")
     return (found and found.delimiter) or ","
@@ -111,6 +115,14 @@ def _quotes_all_text(lines: list[str], delimiter: str) -> bool:
     return needless and not any(_WORD.match(cell.strip()) for cell in bare)
 
 
+def _are_records(lines: list[str], delimiter: str, width: int) -> bool:
+    """Say whether the lines of one row are whole rows, in which a quote is a ditto or an inch."""
+    rows = [line.split(delimiter) for line in lines if line.strip()]
+    if width < 2 or any(len(cells) != width for cells in rows):
+        return False
+    return len(rows) >= _MANY_LINES or sum(it.strip() == '"' for row in rows for it in row) > 1
+
+
 def _parse(lines: Iterable[str], source: str, delimiter: str, like_r: bool) -> Iterator[Row]:
     written: list[str] = []  # the lines of the row that is being read
 
@@ -121,8 +133,15 @@ def _parse(lines: Iterable[str], source: str, delimiter: str, like_r: bool) -> I
             yield written[-1]
 
     rows = csv.reader(recorded(), delimiter=delimiter, skipinitialspace=True)
+    width = 0  # of the last row
     for number, cells in enumerate(rows, 1):
-        if len(written) > 1:  # a stray quote would swallow rows; within one line it does no harm
+        if (len(written) > 1 or len(cells) < width) and _are_records(written, delimiter, width):
+            raise ValueError(
+                f"{source}, row {number}: two stray quotes would join all that is between them "
+                'into one cell. Remove them, or write a cell of one quote as """".'
+            )
+        width = len(cells) or width
+        if len(written) > 1:  # a stray quote would swallow rows
             try:
                 next(csv.reader(written, rows.dialect, strict=True))
             except csv.Error as error:
