@@ -209,3 +209,14 @@ def test_an_ordinary_row_that_adds_up_by_chance_is_kept(name):
 def test_a_total_of_a_few_rows_is_found(columns):
     X = pd.DataFrame({"ward": ["a", "b", "c", "All wards"], "kids": [1, 1, 2, 4], **columns})
     assert find_totals(X).tolist() == [False, False, False, True]
+
+
+def test_a_series_that_has_most_of_the_rows_in_another_order_is_refused():
+    X, _, dear = shops()
+    y, shuffled = pd.Series(np.asarray(dear)), X.sample(frac=1, random_state=0)
+    for rows, labels in ((shuffled[:68], y[:68]), (shuffled[:50], y[10:60])):
+        with pytest.raises(ValueError, match="index"):
+            neighbours().fit(rows, labels)
+    for rows in (X.drop(index=[3, 9]), shuffled[:54]):  # bare values beside some of a table
+        labels = y[rows.index].reset_index(drop=True)
+        assert_array_equal(neighbours().fit(rows, labels).rows_.y, labels)
