@@ -43,6 +43,10 @@ def times(*texts):
         ([1.234, Decimal("2.125"), "0,5", "1,234"], [1.234, 2.125, 0.5, 1.234]),
         (["1,20,000", "2,000", "#DIV/0!", "–"], [120000, 2000, np.nan, np.nan]),
         (["08:30", "1:00:05 PM", "2 days 00:00:01"], [30600, 46805, 172801]),
+        (["08:30", "17:00", "12:00:30", "19:00:01"], [30600, 61200, 43230, 68401]),
+        (["99.512", "98.231", "100", "101"], [99.512, 98.231, 100, 101]),
+        (["$4.065", "$3"], [4.065, 3]),
+        ([*(f"{n}.5k" for n in range(20)), "0"], [*np.arange(20) + 0.5, 0]),
         (["TRUE", "false"], [1, 0]),
         ([f"{n},5 kg" for n in range(20)], np.arange(20) + 0.5),
     ],
@@ -175,6 +179,9 @@ def test_times_with_no_zone_are_in_that_of_the_fit(make):
     [
         (["1,234", "2,345"], None, {"decimal": ","}),
         ([1.5, 2.5], ["1,234"], {"decimal": "."}),
+        (["4.065 €", "989 €"], None, {"decimal": ","}),
+        (["450 €", "989 €"], ["4.065 €"], {"decimal": ","}),
+        (["4.065", "989", "450", "1.200"], None, {"decimal": ","}),
         (["01/02/2024", "01/03/2024"], None, {"date_order": "day-first"}),
         (["24/08/02", "24/08/30"], None, {"date_order": "year-first"}),
         (["01.02.2024", "01.03.2024"], ["01/13/2024"], {"date_order": "month-first"}),
@@ -200,11 +207,24 @@ def test_what_is_unclear_is_refused_with_the_option_that_settles_it(fitted, new,
         (["50%", "70%"], ["60"]),
         (["50%", "70%", "60"], None),
         (["$5", "$7"], ["6 €"]),
+        ([*(f"{n}.5k" for n in range(20)), "850"], None),
+        ([f"{n}.5k" for n in range(20)], [850]),
+        (["59:30", "41:05", "1:02:10"], None),
     ],
 )
 def test_other_units_are_refused(fitted, new):
     with pytest.raises(CellError):
         TableEncoder().fit(column(fitted)).transform(column(fitted if new is None else new))
+
+
+@pytest.mark.parametrize(("mark", "other", "delimiter"), [".,;", ",.,"])
+def test_a_file_from_another_locale_is_not_read_a_thousand_times_too_large(mark, other, delimiter):
+    new = column([f"1{other}234", f"2{other}512"])
+    new.attrs["delimiter"] = delimiter
+    with pytest.raises(CellError):
+        TableEncoder().fit(column([f"0{mark}5", f"2{mark}25"])).transform(new)
+    large = TableEncoder().fit(column([f"900{mark}5", f"2100{mark}25"]))
+    assert large.transform(new).tolist() == [[1234], [2512]]
 
 
 def test_an_error_names_the_row_by_its_label():

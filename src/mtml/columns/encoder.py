@@ -15,7 +15,7 @@ from mtml.columns.column import Column
 from mtml.columns.dates import DAY, EPOCH, ORDERS, is_zone
 from mtml.columns.embeddings import embed
 from mtml.columns.notes import describe_gaps, describe_reading
-from mtml.columns.numbers import PARTS
+from mtml.columns.numbers import MULTIPLES, PARTS
 from mtml.columns.reader import CellReader
 from mtml.columns.roles import BLOCK, is_nested, learn_columns
 from mtml.columns.table import as_pandas, cells_of, is_numeric_array, plain_numbers, with_names
@@ -241,7 +241,8 @@ class TableEncoder(TransformerMixin, Stored):
         self._bounds = np.cumsum([0, *(1 if c.role == "number" else len(c.kinds) for c in used)])
         self._names, self._by_name = [c.name for c in used], {c.name: c for c in used}
         self._places = np.flatnonzero([c.is_used for c in self._columns])
-        self._plain = np.array([c.role == "number" and c.notation.unit not in PARTS for c in used])
+        scaled = [c.notation.unit in (*PARTS, *MULTIPLES) for c in used]
+        self._plain = np.array([c.role == "number" for c in used]) & ~np.array(scaled, bool)
         self._fills = np.array([c.fill for c in used])
         self._clear = np.array([c.codes.clear for c in used]).T
         self._indexes = [{level: i for i, level in enumerate(c.levels)} for c in used]

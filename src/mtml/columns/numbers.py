@@ -48,6 +48,7 @@ _CLOCK = re.compile(
 )
 _CHOICES = re.compile(r"[1-9][0-9]?(, ?[1-9][0-9]?)*")
 PARTS = {"%": 100.0, "‰": 1000.0}
+MULTIPLES = ("k", "K", "M", "B", "mn", "mln", "bn", "Mio", "Mrd", "Tsd")  # which are no units
 _FEW = 12  # distinct values
 
 
@@ -91,6 +92,30 @@ def find_marks(digits: Collection[str]) -> set[str]:
         for mark in _OTHER
         if (mark in lines or _GROUPED[mark].search(lines)) and _ONLY[mark].search(lines)
     }
+
+
+def may_group_thousands(digits: Collection[str]) -> bool:
+    """Say whether 4.065 stands beside whole numbers such as 989, and so may well be 4065."""
+    wholes = {float(text) for text in digits if re.fullmatch("[1-9][0-9]{2}", text)}
+    pointed = [abs(parse_number(text)) for text in digits if EITHER_MARK.fullmatch(text)]
+    return len(wholes) > 1 and bool(np.median([*wholes]) > 10 * np.median(pointed))
+
+
+def find_stopwatch(digits: Sequence[str]) -> int | None:
+    """Return the place of a time such as 59:30 that, beside 1:02:10, seems to have no hours."""
+    leads: dict[int, dict[int, int]] = {1: {}, 2: {}}  # by the number of colons
+    for place, text in enumerate(digits):
+        if ":" in text and (clock := _CLOCK.fullmatch(text)) and not (clock[1] or clock[5]):
+            leads[text.count(":")][place] = int(clock[2])
+    short, full = leads.values()
+    if short and full and np.median([*short.values()]) > max(full.values()):
+        return max(short, key=short.__getitem__)
+    return None
+
+
+def is_currency(unit: str) -> bool:
+    """Say whether a unit is the sign or the code of a currency."""
+    return bool(re.fullmatch(_CURRENCY, unit))
 
 
 def split_amount(text: str, unit: str = "") -> Amount:

@@ -161,6 +161,11 @@ class CellReader:
             digits = [it.digits for it in amounts]
             divisors = np.array([it.divisor for it in amounts])
             signed = np.array([it.unit in numbers.PARTS for it in amounts])
+            if known.unit in numbers.MULTIPLES:
+                signed = np.array([text.endswith(known.unit) for text in read.texts])
+            if (code := numbers.find_stopwatch(digits)) is not None:
+                problem = "which may be hours or minutes. Write all the column's times as h:mm:ss"
+                raise read.error(cells, code, problem)
         mark = self._mark(cells, read, digits, known)
         if parsed is None or mark not in ("", usual):
             marks = self.options.decimal or (",." if mark == "," else ".,")
@@ -181,20 +186,33 @@ class CellReader:
         unclear = [i for i, text in enumerate(digits) if numbers.EITHER_MARK.fullmatch(text)]
         if not unclear:
             return ""
-        commas = any("," in digits[i] for i in unclear)
-        # Semicolons come with decimal commas, so there a point may well group thousands.
-        semicolons = self._frame.attrs.get("delimiter") == ";"
-        if not (own or commas or semicolons or known.decimal == "," or self._has_commas):
-            return "."
-        if not own and len(self.marks) == 1:
-            return min(self.marks)
-        if not own and known.decimal:
-            return known.decimal
-        if not (own or self.marks or semicolons) and (known.unit in ("$", "£") or not commas):
-            return "."
+        if not own and (mark := self._likely_mark(digits, [digits[i] for i in unclear], known)):
+            return mark
         point, comma = (numbers.parse_number(digits[unclear[0]], mark) for mark in ".,")
         problem = f"which may have a decimal mark or a thousands mark: {point:g} or {comma:g}"
         raise read.error(cells, unclear[0], problem, "decimal")
+
+    def _likely_mark(self, digits: list[str], unclear: list[str], known: Notation) -> str:
+        """Return the mark of a column whose own cells, such as 1.234, allow either; or ""."""
+        commas, delimiter = any("," in it for it in unclear), self._frame.attrs.get("delimiter")
+        dollars = known.unit in ("$", "£")
+        priced = numbers.is_currency(known.unit) and not dollars  # seldom to three places
+        is_open = not (commas or known.decimal) and (priced or self._fitted is None)
+        if is_open and numbers.may_group_thousands(digits):
+            return "," if self.marks == {","} else ""
+        # Semicolons come with decimal commas, so there a point may well group thousands.
+        doubtful = delimiter == ";" or priced
+        if not (commas or doubtful or known.decimal == "," or self._has_commas):
+            return "."
+        if len(self.marks) == 1:
+            return min(self.marks)
+        if known.decimal:
+            # A file from another locale shows by its delimiter, and by sizes 1000 times the fit's.
+            is_foreign = (delimiter, known.decimal) in ((";", "."), (",", ","))
+            size = np.median([abs(numbers.parse_number(it, known.decimal)) for it in unclear])
+            is_far = size >= 1000 and size > 32 * known.size > 0
+            return "" if is_foreign and is_far else known.decimal
+        return "." if not (self.marks or doubtful) and (dollars or not commas) else ""
 
     def _unit(
         self, cells: pd.Series, read: Words, amounts: list[numbers.Amount], known: Notation
@@ -211,15 +229,19 @@ class CellReader:
         return unit
 
     def _check_units(self, cells: pd.Series, values: Array, signed: Array, known: Notation) -> None:
-        """Refuse 12.5 where 12.5% is due, and the reverse. A workbook holds 12.5% as 0.125."""
-        if known.unit not in numbers.PARTS:
+        """Refuse 12.5 where 12.5% or 12.5k is due, and the reverse. Sheets hold 12.5% as 0.125."""
+        if known.unit not in (*numbers.PARTS, *numbers.MULTIPLES):
             return
         sizes = np.abs(values)
         bare, marked = (sizes > 0) & ~signed, (sizes > 0) & signed
         size = known.size or (float(np.median(sizes[marked])) if marked.any() else np.inf)
         fitted = (self._fitted or {}).get(cells.name)
         had_signs = self._fitted is None or bool(fitted and fitted.notation.unit in numbers.PARTS)
-        if had_signs and bare.any() and np.median(sizes[bare]) > min(10 * size, max(1, 3 * size)):
+        if known.unit in numbers.MULTIPLES:
+            if not bare.any():
+                return
+            row, problem = bare.argmax(), f"lacks the {known.unit!r} that the column has had"
+        elif had_signs and bare.any() and np.median(sizes[bare]) > min(10 * size, max(1, 3 * size)):
             row, problem = bare.argmax(), "has no percent sign, though the column has had them"
         elif not had_signs and marked.any() and np.median(sizes[marked]) < known.size / 10:
             row, problem = marked.argmax(), "has a percent sign, which the column lacked at fit"
