@@ -164,6 +164,22 @@ def test_the_order_of_dates_is_stored_and_shown_by_other_columns():
     assert TableEncoder().fit(X).clean(X).a.tolist() == times("2024-01-02", "2024-01-03")
 
 
+def test_an_order_holds_only_for_the_separator_that_showed_it():
+    us, both = (
+        ["01/31/2020", "02/01/2020"],
+        ["01/31/2020", "02/01/2020", "31.01.2020", "02.01.2020"],
+    )
+    assert understood(both).tolist() == times(
+        "2020-01-31", "2020-02-01", "2020-01-31", "2020-01-02"
+    )
+    for fitted in (us, both):
+        new = understood(fitted, ["03.04.2022", "03/04/2022"])
+        assert new.tolist() == times("2022-04-03", "2022-03-04")
+    assert understood(["01.31.2020", "02.01.2020"], ["03.04.2022"]).tolist() == times("2022-03-04")
+    X = pd.DataFrame({"a": us, "b": ["02.01.2020", "03.01.2020"]})
+    assert TableEncoder().fit(X).clean(X).b.tolist() == times("2020-01-02", "2020-01-03")
+
+
 @pytest.mark.parametrize(
     "make", [pd.DataFrame.copy, pl.from_pandas, pa.table, lambda t: t.map(str)]
 )
@@ -184,7 +200,9 @@ def test_times_with_no_zone_are_in_that_of_the_fit(make):
         (["4.065", "989", "450", "1.200"], None, {"decimal": ","}),
         (["01/02/2024", "01/03/2024"], None, {"date_order": "day-first"}),
         (["24/08/02", "24/08/30"], None, {"date_order": "year-first"}),
-        (["01.02.2024", "01.03.2024"], ["01/13/2024"], {"date_order": "month-first"}),
+        (["01.02.2024", "01.03.2024"], ["01.13.2024"], {"date_order": "month-first"}),
+        (["31.01.2020", "02/01/2020"], None, {"date_order": "day-first"}),
+        (["31.01.2020", "28.02.2020"], ["02/01/2020"], {"date_order": "day-first"}),
         (["2024-01-01", "2024-01-02"], ["2024-01-01 10:00+09:00"], {"time_zone": "Asia/Tokyo"}),
         (["2024-01-01T10:00Z", "2024-07-01T10:00+01"], ["2024-01-01"], {"time_zone": "UTC"}),
         ([*map(str, WEIGHTS), "broken"], None, {"invalid": "missing"}),

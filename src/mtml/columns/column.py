@@ -20,7 +20,7 @@ PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 class Notation(NamedTuple):
     """How a column wrote its numbers or dates at fit. What it did not show is "" or 0."""
 
-    decimal: str = ""
+    decimal: str = ""  # the mark; of dates, the marks between numbers for which `order` holds
     unit: str = ""  # such as % or $ or kg
     size: float = 0.0  # the typical one, to a power of two, which tells 12.5 from 12.5%
     order: str = ""  # of the day, the month and the year

@@ -131,12 +131,12 @@ class CellReader:
         worded = (np.asarray(it.array) for _, it in self._frame.items() if it.dtype.kind in "OU")
         return any("," in cell for cells in worded for cell in cells if isinstance(cell, str))
 
-    @cached_property
-    def _orders(self) -> set[str]:
-        """The orders of dates that the table shows, as `marks` has the marks."""
+    def _orders(self, mark: str) -> set[str]:
+        """Return the orders that the table's dates with this mark show, as `marks` has marks."""
         shown = set()
         for known, counts in self._texts():
-            shown |= dates.find_orders(map(dates.split_date, counts)) - {known.order}
+            written = (it for it in map(dates.split_date, counts) if it and it.mark == mark)
+            shown |= dates.find_orders(written) - {known.order}
         return shown
 
     def _texts(self) -> Iterator[tuple[Notation, dict[str, int]]]:
@@ -268,12 +268,20 @@ class CellReader:
         written = {code: date for code, date in split.items() if date}
         written |= self._periods(cells, read, any(texts) or bool(written))
         if written:
-            order = self._order(cells, read, written, known)
-            years = (date.fields(order)[0] for date in written.values())
+            # Dates with another mark come from another source, which may have another order.
+            orders = {}
+            for mark in sorted({date.mark for date in written.values()}):
+                alike = {code: date for code, date in written.items() if date.mark == mark}
+                usual = known.order if mark in (known.decimal or mark) else ""
+                orders[mark] = self._order(cells, read, alike, usual)
+            years = (date.fields(orders[date.mark])[0] for date in written.values())
             first_year = known.first_year or dates.choose_first_year(years)
-            known = known._replace(order=order, first_year=first_year)
+            # Points have their custom to fall back on, so it is another mark's order that is kept.
+            order = orders[max(orders, key=lambda mark: (bool(orders[mark]), mark != "."))]
+            marks = "".join(mark for mark in orders if order and orders[mark] == order)
+            known = known._replace(decimal=marks, order=order, first_year=first_year)
             for code, date in written.items():
-                texts[code] = date.as_iso(order, first_year)
+                texts[code] = date.as_iso(orders[date.mark], first_year)
         return texts, known
 
     def _periods(
@@ -291,18 +299,17 @@ class CellReader:
         return found
 
     def _order(
-        self, cells: pd.Series, read: Words, written: dict[int, dates.WrittenDate], known: Notation
+        self, cells: pd.Series, read: Words, written: dict[int, dates.WrittenDate], order: str
     ) -> str:
-        """Return whether a column's dates begin with the day or the month, or "" if none asks."""
+        """Return the order of dates with one mark, or "" if none asks. `order` is the fit's."""
         if self.options.date_order:
             return str(self.options.date_order)
-        if not known.order and dates.may_begin_with_year(written.values()):
+        if not order and dates.may_begin_with_year(written.values()):
             problem = "which may begin with the day or with the year"
             raise read.error(cells, min(written), problem, "date_order")
         own = dates.find_orders(written.values())
-        if dates.YEAR_FIRST in (known.order, *own):
+        if dates.YEAR_FIRST in (order, *own):
             return dates.YEAR_FIRST
-        order = known.order
         for code, date in written.items():
             order = order or date.shows()
             if date.shows() not in ("", order):
@@ -311,9 +318,9 @@ class CellReader:
         unclear = [code for code, date in written.items() if date.is_unclear]
         if order or not unclear:
             return order
-        if len(self._orders) == 1:
-            return min(self._orders)
-        if all(written[code].mark == "." for code in unclear):  # as wherever points are the custom
+        if len(shown := self._orders(mark := written[unclear[0]].mark)) == 1:
+            return min(shown)
+        if mark == ".":  # as wherever points are the custom
             return dates.DAY_FIRST
         problem = "which may begin with the day or with the month"
         raise read.error(cells, unclear[0], problem, "date_order")
