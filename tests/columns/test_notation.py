@@ -296,10 +296,10 @@ def test_values_that_may_be_real_are_kept(values):
 
 
 def test_na_is_a_gap_among_words_only_if_it_is_one_among_numbers():
-    X = pd.DataFrame({"region": ["EU", "NA", "AS"] * 4, "size": ["1.5", "2", "3", "4"] * 3})
-    assert TableEncoder().fit(X).levels_["region"] == ["AS", "EU", "NA"]
+    X = pd.DataFrame({"region": ["east", "NA", "west"] * 4, "size": ["1.5", "2", "3", "4"] * 3})
+    assert TableEncoder().fit(X).levels_["region"] == ["NA", "east", "west"]
     X.loc[0, "size"] = "NA"
-    assert TableEncoder().fit(X).levels_["region"] == ["AS", "EU"]
+    assert TableEncoder().fit(X).levels_["region"] == ["east", "west"]
 
 
 @pytest.mark.parametrize(

@@ -220,3 +220,15 @@ def test_a_series_that_has_most_of_the_rows_in_another_order_is_refused():
     for rows in (X.drop(index=[3, 9]), shuffled[:54]):  # bare values beside some of a table
         labels = y[rows.index].reset_index(drop=True)
         assert_array_equal(neighbours().fit(rows, labels).rows_.y, labels)
+
+
+@pytest.mark.filterwarnings("ignore::mtml.exceptions.DataWarning")
+@pytest.mark.parametrize(
+    ("others", "n_gaps", "is_class"),
+    [(["APAC", "EU"], 20, True), (["Asia", "Europe"], 1, True), (["NO", "YES"], 9, False)],
+)
+def test_a_class_named_na_outlasts_an_na_among_numbers(others, n_gaps, is_class):
+    X = shops()[0].astype(str)
+    X.loc[: n_gaps - 1, "size"] = "NA"
+    model = neighbours().fit(X, [*others, "NA"] * 24)
+    assert ("NA" in model.classes_, len(model.rows_.ids)) == (is_class, 48 + 24 * is_class)

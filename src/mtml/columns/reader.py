@@ -1,6 +1,7 @@
 """Read a table's cells as numbers, dates and levels, by the options and by what a fit learned."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -28,6 +29,7 @@ from mtml.compute.arrays import Array
 from mtml.core.tasks import match_names
 
 GAP_WORDS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"}
+_PEER = re.compile("(?!NO|OK)[A-Z]{2}")
 _MANY_ROWS = 20
 
 
@@ -99,12 +101,24 @@ class CellReader:
                 _refuse_recoded(cells, Words(texts, places))
         return np.asarray(codes[places])
 
+    def find_gap_words(self, counts: Mapping[Any, int]) -> list[str]:
+        """Return those of a column's words, such as NA, that the table shows to mean a gap."""
+        found = self._gap_counts.keys() & counts.keys()
+        if "NA" in found:  # which is also North America, or Namibia
+            others = [str(word) for word in counts if word not in GAP_WORDS]
+            has_peers = all(map(str.isupper, others)) and any(map(_PEER.fullmatch, others))
+            is_common = counts["NA"] >= sum(counts.values()) / 10
+            if is_common and (counts["NA"] > 10 * self._gap_counts["NA"] or has_peers):
+                found.remove("NA")
+        return sorted(found)
+
     @cached_property
-    def gap_words(self) -> set[str]:
-        """The words, such as NA, that this table writes for a gap among numbers."""
-        found: set[str] = set()
+    def _gap_counts(self) -> Counter[str]:
+        """The words that this table writes for a gap among numbers, and their most in a column."""
+        found: Counter[str] = Counter()
         for _, counts in self._texts():
-            if (used := GAP_WORDS & counts.keys()) - found and numbers.are_numbers(counts):
+            used = Counter({word: counts[word] for word in GAP_WORDS & counts.keys()})
+            if used - found and numbers.are_numbers(counts):
                 found |= used
         return found
 

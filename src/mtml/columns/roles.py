@@ -90,7 +90,7 @@ def learn_classes(cells: pd.Series, reader: CellReader) -> Column:
         codes = learn_codes(np.sort(values[np.isfinite(values)])).found
         found = [code for code in codes if not -99 < float(code) < 9999]
         if GAP_WORDS & counts.keys() and not cells.isna().any():
-            found += sorted(reader.gap_words & counts.keys())
+            found += reader.find_gap_words(counts)
     return Column(cells.name, "label", codes=Codes(tuple(found)))
 
 
@@ -284,7 +284,7 @@ def _category(name: Hashable, read: Words, limit: int | None, reader: CellReader
     written, gaps = read.counts(), []
     full = sum(written.values()) == len(read.codes)  # beside empty cells, NA is something else
     if reader.options.detect_codes and full and GAP_WORDS & written.keys():
-        gaps = sorted(reader.gap_words & written.keys())
+        gaps = reader.find_gap_words(written)
     counts: Counter[str] = Counter()
     for text, usual in choose_spellings(written, key_for(reader.options.merge_spellings)).items():
         if text not in gaps:
