@@ -232,3 +232,15 @@ def test_a_class_named_na_outlasts_an_na_among_numbers(others, n_gaps, is_class)
     X.loc[: n_gaps - 1, "size"] = "NA"
     model = neighbours().fit(X, [*others, "NA"] * 24)
     assert ("NA" in model.classes_, len(model.rows_.ids)) == (is_class, 48 + 24 * is_class)
+
+
+@classifiers
+@pytest.mark.parametrize("cell", [4321.125, "4321.125", [4321.125, 1.0]])
+def test_a_lone_value_leaves_with_its_row(kind, cell, tmp_path):
+    X, _, dear = shops()
+    X["psa"] = pd.Series([cell if row in (7, 8) else None for row in X.index])
+    model = kind(task_column="shop").fit(X, dear)
+    mtml.save(model.remove_rows([7, 8]), tmp_path / "m.mtml")
+    held = (tmp_path / "m.mtml").read_bytes()
+    assert b"4321.125" not in held
+    assert np.float64(4321.125).tobytes() not in held

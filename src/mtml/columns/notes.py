@@ -20,7 +20,7 @@ _SENTENCES = {
     "id": "Set aside as ids: {}.",
     "code": "Set aside as codes or single words that nearly all differ: {}.",
     "constant": "Set aside as constant: {}.",
-    "empty": "Set aside as empty: {}.",
+    "empty": "Set aside as empty, or nearly so: {}.",
     "label": "Set aside as labels: {}.",
     "ignore": "Ignored, as asked: {}.",
     "comma": "Read with decimal commas: {}. The option decimal sets the mark.",

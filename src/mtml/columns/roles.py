@@ -64,6 +64,11 @@ def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[
     for name in names:
         if name not in found:
             found[name] = _learn(cells_of(frame, name), stated.get(name), reader, repeats)
+    for name, (column, n_empty) in found.items():
+        # One or two values teach nothing, and their median would outlast the erasure of their rows.
+        is_bare = len(frame) - n_empty <= min(2, len(frame) / 10)
+        if is_bare and column.role in ("number", "date", "vector") and named and name not in stated:
+            found[name] = Column(name, "empty"), 0
     if not any(column.role in USED for column, _ in found.values()) and repeats.times > 1:
         # With nothing else to tell rows apart, balanced levels look like a repeated table.
         for name in names:
