@@ -108,7 +108,8 @@ def find_stopwatch(digits: Sequence[str]) -> int | None:
         if ":" in text and (clock := _CLOCK.fullmatch(text)) and not (clock[1] or clock[5]):
             leads[text.count(":")][place] = int(clock[2])
     short, full = leads.values()
-    if short and full and np.median([*short.values()]) > max(full.values()):
+    # Times of day may lose their seconds too, but are seldom all in the small hours.
+    if short and full and max(full.values()) < min(6, np.median([*short.values()])):
         return max(short, key=short.__getitem__)
     return None
 
