@@ -16,7 +16,7 @@ from mtml.core.state import stored
 from mtml.core.tasks import SHARED
 from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
-from mtml.predictors.pools import Batch, HeldOut
+from mtml.predictors.pools import Batch, HeldOut, Pool
 from mtml.predictors.targets import Target
 from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale, is_sparse
 
@@ -59,15 +59,17 @@ class Numbers(Target):
         """Return each query's expected target."""
         if self.scale.power == 1 and np.isinf(self.bounds).all():
             return self.scale.back(batch.mean, batch.queries.tasks)[:, 0]
-        means = self._spread(batch, self._nodes).mean(axis=1)
+        means = self._spread(batch, self._nodes, self._deviations(batch)).mean(axis=1)
         return (means * np.exp(_level_features(batch.mean[:, 0]) @ self.tilt)).clip(*self.bounds)
 
     def quantiles(self, batch: Batch, levels: Array) -> Array:
         """Return the values that each query's target stays under with these probabilities."""
         scores = np.array([_quantiles(it, levels) for it in self.scores])
+        pool, queries = batch.pool, batch.queries
+        deviations = self._deviations(batch) * np.sqrt(1 + self._leverage(pool, queries.tasks))
         # The processes level off beyond the training rows, where a line may well go on.
-        doubt = self.caution * batch.pool.views.overreach(batch.queries.X, batch.pool.relevance)
-        return self._spread(batch, scores, doubt)
+        doubt = self.caution * pool.views.overreach(queries.X, pool.relevance)
+        return self._spread(batch, scores, np.hypot(deviations, doubt))
 
     def errors(self, batch: Batch, y: Array) -> Array:
         """Return how many deviations these targets lie from what is expected of them."""
@@ -84,17 +86,10 @@ class Numbers(Target):
         n_tasks = len(self.scale.sizes) - 1
         means, errors, tasks, weights = self._held_out(known)
         slopes = _fit_slopes(features := _trend_features(means), np.abs(errors))
-        errors, counts = errors / np.exp(features @ slopes), np.full(n_tasks + 1, np.inf)
-        if (
-            self.scale.mode != AS_ONE
-        ):  # a task's rows set its scale, so they lie nearer than new ones
-            for pool in (it.pool for it in known):
-                counts[pool.task_totals[0][:-1]] = pool.task_totals[1][:-1]
-            errors = errors / np.sqrt(1 - 1 / counts.clip(min=2))[tasks]
+        errors = errors / np.exp(features @ slopes)
         widths, others = _fit_widths(np.abs(errors), tasks, n_tasks)
         if sparse := is_sparse(np.concatenate([it.rows.y for it in known])):
             widths, others = np.ones(n_tasks + 1), np.ones(len(errors))  # they would count events
-        widths = widths * np.sqrt(1 + 1 / counts)
         scores = unseen = _summarize(errors / others, weights)
         if new:
             means, errors, tasks, weights = self._held_out(new)
@@ -190,11 +185,16 @@ class Numbers(Target):
         factors *= self.widths[batch.queries.tasks]
         return np.sqrt(batch.variance * factors**2 + batch.means[..., 0].var(axis=0))
 
-    def _spread(self, batch: Batch, scores: Array, doubt: Array | float = 0) -> Array:
+    def _spread(self, batch: Batch, scores: Array, deviations: Array) -> Array:
         """Return the targets at some scores, given for a known task and for a new one."""
-        known, deviations = self.familiarity(batch), np.hypot(self._deviations(batch), doubt)
+        known = self.familiarity(batch)
         z = batch.mean + deviations[:, None] * (np.c_[known, 1 - known] @ scores)
         return self.scale.back(z, batch.queries.tasks).clip(*self.bounds)
+
+    def _leverage(self, pool: Pool, tasks: Array) -> Array:
+        """Return the share that one row has in its task's own scale, and at most a half."""
+        counts = pool.totals_of(tasks)[0]
+        return (self.scale.mode != AS_ONE) * (counts > 0) / counts.clip(min=2)
 
     def _held_out(self, parts: Sequence[HeldOut]) -> tuple[Array, ...]:
         """Return held-out means, errors over their deviations, tasks and weights."""
@@ -203,7 +203,9 @@ class Numbers(Target):
         for it in [it for it in parts if np.ptp(it.pool.rows.y)] or parts[:1]:
             rows, means = it.rows, it.mean[:, 0]
             z = self.scale.forward(rows.y, np.where(it.by_task, SHARED, rows.codes))
-            found.append((means, (z - means) / it.variance**0.5, rows.codes, rows.extras["weight"]))
+            # The rows that set their task's scale lie nearer to it than new ones will.
+            variance = it.variance * (1 - self._leverage(it.pool, rows.codes) * (not it.by_task))
+            found.append((means, (z - means) / variance**0.5, rows.codes, rows.extras["weight"]))
         return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
