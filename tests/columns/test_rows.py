@@ -244,3 +244,8 @@ def test_a_lone_value_leaves_with_its_row(kind, cell, tmp_path):
     held = (tmp_path / "m.mtml").read_bytes()
     assert b"4321.125" not in held
     assert np.float64(4321.125).tobytes() not in held
+
+
+def test_vectors_that_all_lack_one_component_are_still_used(rng):
+    X = pd.DataFrame({"scan": list(np.c_[rng.normal(size=(40, 2)), np.full(40, np.nan)])})
+    assert TableEncoder().fit(X).roles_ == {"scan": "vector"}

@@ -326,3 +326,11 @@ def test_added_rows_at_another_level_are_reported_and_others_are_not(rng):
     assert [(it.message.finding.kind, it.message.finding.tasks) for it in caught] == [
         ("drift", (1,))
     ]
+
+
+def test_years_that_are_stated_as_dates_carry_their_trend_on(rng):
+    X, year = panel(np.arange(1990, 2025))
+    y, past = 50 + 1.5 * year + rng.normal(size=len(X)), year < 27
+    assert mtml.TableEncoder().fit(X).roles_["date"] == "number"
+    model = AutoRegressor(task_column="site", columns={"date": "date"}).fit(X[past], y[past])
+    assert rmse(model, X[~past], y[~past]) < 2

@@ -118,10 +118,11 @@ def suggest_pairs(saved: Saved, query: Query, count: int) -> pd.DataFrame:
 
 
 def _find_least_confidence(saved: Saved, asked: Prediction) -> float | None:
-    if (n_unset := [asked.keep, asked.precision, asked.min_confidence].count(None)) == 3:
+    given = [it for it in (asked.keep, asked.precision, asked.min_confidence) if it is not None]
+    if not given:
         return None
     saved.require_automatic("--keep, --precision or --min-confidence")
-    if n_unset < 2:
+    if len(given) > 1:
         raise ValueError("Give only one of --keep, --precision and --min-confidence.")
     if asked.min_confidence is not None:
         return asked.min_confidence

@@ -126,7 +126,7 @@ def compare(
     if rows.tasks is None:
         raise ValueError("compare needs --task, several files or sheets, or several labels.")
     if automatic:
-        model = models.make_automatic(rows, in_a_fold, options | {"verbose": False})
+        model = models.make_automatic(rows, in_a_fold, options)
     else:
         options = {"n_neighbors": 3, "borrow_neighbors": False} | options  # as for `learner=`
         scoring = scoring.lower().replace("@k", f"@{options['n_neighbors']}")

@@ -17,7 +17,7 @@ _YEAR = r"(?:18|19|20)\d\d"
 _FORMS = [
     re.compile(form, re.A | re.I)
     for form in (
-        rf"(?P<year>{_YEAR})(?P<month>\d\d)(?P<day>\d\d)?",
+        rf"(?P<year>{_YEAR})(?:(?P<month>\d\d)(?P<day>\d\d)?)?",
         rf"(?P<year>{_YEAR})(?:[-/]|[ -]?M)(?P<month>\d\d?)",
         rf"(?P<month>\d\d?(?=[-/])|\d\d)[-/.](?P<year>{_YEAR})",
         rf"(?P<year>{_YEAR})[ /-]?(?:Q(?P<quarter>[1-4])|(?P<name>[a-z]{{3,9}}))",
@@ -29,7 +29,7 @@ _NAMED = re.compile(r"(date|month|period|yyyymm(dd)?|\b(dt|day|ym|ymd|datum|mona
 
 
 def split_period(text: str) -> WrittenDate | None:
-    """Return the first day of a month or a quarter, or the date that digits spell, or None."""
+    """Return the first day of a month, a quarter or a year, or the date that digits spell."""
     found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if found is None:
         return None
@@ -37,7 +37,9 @@ def split_period(text: str) -> WrittenDate | None:
     if "quarter" in parts:
         month = 3 * int(parts["quarter"]) - 2
     else:
-        month = int(parts["month"]) if "month" in parts else MONTHS.get(parts["name"].lower(), 0)
+        month = (
+            MONTHS.get(parts["name"].lower(), 0) if "name" in parts else int(parts.get("month", 1))
+        )
     year, day = int(parts["year"]), int(parts.get("day", 1))
     if not (1 <= month <= 12 and 1 <= day <= monthrange(year, month)[1]):
         return None
@@ -51,6 +53,8 @@ def are_periods(name: Hashable, counts: Mapping[str, int]) -> bool:
     texts = [text for text in counts if text.lower() not in NO_VALUE]
     found = {text: date for text in texts if (date := split_period(text))}
     strays = [it for it in texts if not (it in found or is_iso(it) or split_date(it))]
+    if any(re.fullmatch(_YEAR, text) for text in found):
+        return False  # a year is a date only if that is stated, as it may be a car's or a house's
     months, days, years = np.array([date.numbers for date in found.values()]).T
     is_worded = any(re.search("[A-Za-z]", text) for text in found)
     if not is_worded and _are_other_numbers(found, months, years):

@@ -66,7 +66,9 @@ def learn_columns(frame: pd.DataFrame, named: bool, reader: CellReader) -> list[
             found[name] = _learn(cells_of(frame, name), stated.get(name), reader, repeats)
     for name, (column, n_empty) in found.items():
         # One or two values teach nothing, and their median would outlast the erasure of their rows.
-        is_bare = len(frame) - n_empty <= min(2, len(frame) / 10)
+        # A vector counts as empty if any component is, but its others are still values.
+        n_filled = frame[name].count() if column.role == "vector" else len(frame) - n_empty
+        is_bare = n_filled <= min(2, len(frame) / 10)
         if is_bare and column.role in ("number", "date", "vector") and named and name not in stated:
             found[name] = Column(name, "empty"), 0
     if not any(column.role in USED for column, _ in found.values()) and repeats.times > 1:
