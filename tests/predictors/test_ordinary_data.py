@@ -334,3 +334,52 @@ def test_years_that_are_stated_as_dates_carry_their_trend_on(rng):
     assert mtml.TableEncoder().fit(X).roles_["date"] == "number"
     model = AutoRegressor(task_column="site", columns={"date": "date"}).fit(X[past], y[past])
     assert rmse(model, X[~past], y[~past]) < 2
+
+
+def test_tasks_of_two_coin_flips_show_no_skill(rng):
+    X = sites(rng, 160).assign(site=np.arange(160) // 2)
+    model = AutoClassifier(task_column="site")
+    with pytest.warns(mtml.exceptions.UninformativeTaskWarning):
+        model.fit(X, rng.integers(2, size=160))
+    assert model.predict_proba(X.assign(a=rng.normal(size=160))).max(axis=1).mean() < 0.6
+
+
+def test_tasks_of_two_numbers_lose_nothing_to_one_model_for_all(rng):
+    X = sites(rng, 960).assign(site=np.arange(960) % 80)
+    y = X["a"].to_numpy() + rng.normal(size=960)
+    pooled = AutoRegressor(columns={"site": "ignore"}).fit(X[:160], y[:160])
+    assert rmse(fit_sites(X[:160], y[:160]), X[160:], y[160:]) < 1.06 * rmse(
+        pooled, X[160:], y[160:]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_added_site_with_no_event_yet_still_has_a_risk(seed):
+    X = sites(rng := np.random.default_rng(seed), 252)
+    y, new = rng.random(252) < 1 / (1 + np.exp(1.5 - X["a"])), X.assign(site=9)
+    model = AutoClassifier(task_column="site").fit(X[:240], y[:240])
+    model.add_task(new[240:], np.zeros(12, bool), task=9)
+    assert 0.02 < model.predict_proba(new)[:, 1].mean() < y.mean()
+
+
+@pytest.mark.parametrize("shape", [lambda z: 50 + 10 * z, lambda z: 10 * z, np.exp])
+def test_sampling_weights_give_the_populations_mean(shape, rng):
+    X = sites(rng, 1600)
+    y = shape(0.4 * X["a"].to_numpy() + 0.8 * rng.normal(size=1600))
+    weights = np.where(y > np.quantile(y, 0.89), 1.0, 10.0)
+    kept = rng.random(1600) < 1 / weights
+    model = AutoRegressor(task_column="site").fit(X[kept], y[kept], weights[kept])
+    assert abs(model.predict(X).mean() - np.average(y[kept], weights=weights[kept])) < y.std() / 5
+
+
+def test_an_added_task_of_mostly_zeros_may_have_other_units(rng):
+    X = sites(rng, 260)
+    y = rng.lognormal(3, 0.5, 260) * (np.arange(260) % 5 == 0)
+    model = fit_sites(X[:240], y[:240]).add_task(X[240:].assign(site=9), 100 * y[240:], task=9)
+    assert model.predict(X.assign(site=9)).mean() == pytest.approx(100 * y[240:].mean(), rel=0.5)
+
+
+def test_three_rows_at_the_greatest_of_a_few_counts_make_no_ceiling(rng):
+    y = np.repeat([2.0, 3, 4, 5, 6, 7, 8, 9], [1, 2, 3, 5, 5, 4, 2, 3])
+    X = sites(rng, 25).assign(site=0)
+    assert fit_sites(X, y).predict_interval(X, 0.999)[:, 1].min() > 9

@@ -160,3 +160,9 @@ def test_small_errors_are_told_apart_however_strong_the_signal(rng):
     y = 20 * X.a + 3 * np.sin(2 * X.b) + rng.normal(0, 0.2, 150)
     result = mtml.compare(X, y, task_column="site", random_state=0)
     assert result.losses["gain over linear"].low > 0
+
+
+def test_a_shop_that_never_sells_is_scored_too(rng):
+    X = pd.DataFrame({"a": rng.normal(size=60), "shop": [*"xyz"] * 20})
+    result = mtml.compare(X, np.exp(X.a) * (X.shop != "x"), task_column="shop", cv=2)
+    assert sorted(result.per_task) == [*"xyz"]

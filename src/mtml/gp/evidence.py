@@ -74,9 +74,10 @@ class Evidence:
         # C one-hot columns sum to 1 and share their rows' luck, so they count as √(C − 1).
         width = float(np.mean(np.concatenate([block.widths for block in blocks])))
         self.temper = max(width - 1, 1) ** 0.5 / width
-        if width > 1:  # a rare class has its few rows' luck, however many the others are
-            squares = np.concatenate([np.square(block.Y).sum(axis=1) for block in blocks])
-            self.temper /= max(np.mean(squares**2) / (2 * squares.mean() ** 2 + 1e-300), 1)
+        # A rare class, or a rare large number, has its few rows' luck, however many the others are.
+        squares = np.concatenate([np.square(block.Y).sum(axis=1) for block in blocks])
+        kurtosis = np.mean(squares**2) / (squares.mean() ** 2 + 1e-300)
+        self.temper /= max(kurtosis / (2 if width > 1 else 6), 1)
 
     def start(self) -> Array:
         """Return the position of the kernel's present values."""

@@ -277,7 +277,8 @@ class Model(Generic[Kind]):
         apart = self._new_pool(task, borrows=False)
         if not np.isin(apart.columns, pool.base.columns).any():
             return True
-        if insist or len(pool.rows) < _JUDGED_ROWS:
+        # Rows of one label predict one another perfectly, but may just not have met another yet.
+        if insist or len(pool.rows) < _JUDGED_ROWS or not np.ptp(pool.rows.y):
             return False
         units = pool.rows.extras.get("group", np.arange(len(pool.rows)))
         borrowed, alone = (

@@ -157,8 +157,10 @@ class Pool:
         cells = pd.Series(labels).groupby([tasks, labels])
         sizes = cells.size()
         expected = sizes.groupby(level=0).transform("mean")
-        freedom = len(sizes) - len(np.unique(tasks))
-        if (np.square(sizes - expected) / expected).sum() >= _BALANCED * freedom:
+        # Two rows look balanced or have one class, by the toss of a coin, so the latter count too.
+        n_pairs = np.count_nonzero((sizes == 2) & (sizes.groupby(level=0).transform("size") == 1))
+        freedom = len(sizes) - len(np.unique(tasks)) + n_pairs
+        if (np.square(sizes - expected) / expected).sum() + 2 * n_pairs >= _BALANCED * freedom:
             return units
         places = cells.cumcount().to_numpy()
         return pd.factorize((tasks * (places.max() + 1) + places)[units])[0]

@@ -31,7 +31,7 @@ _USUAL, _SLIP, _EXTREME = 0.95, 3.3, 1.5  # a quantile of errors, and limits as 
 _EXPLAINED = 0.4  # of an error, by other rows that are as extreme
 _FACTORS, _SLIP_PRIOR = np.array([1, 100, 1000]), np.array([300, 0.2, 0.05])  # as counts of rows
 _FREEDOMS = 3, 5, 10
-_LATEST_ROWS = 7
+_LATEST_ROWS, _SPREAD_ROWS = 7, 5
 _MOVABLE_DAYS = 7.5  # by which a yearly event may come early or late
 _BLOCK_ROWS, _SCALING_ROWS, _FEWEST_ROWS = 300, 20_000, 12
 
@@ -81,8 +81,7 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
     parts = np.array_split(cases, len(list(blocks(len(cases), 1, _BLOCK_ROWS))))
     z, medians, guarded, plain, deviations = _try_scales(model, parts, pilot, scales)
     errors, excess = np.abs(z - guarded) / deviations, np.abs(z - medians)
-    y = model.rows.y[cases]
-    told = y != np.median(y) if is_sparse(y) and np.ptp(y) else slice(None)  # zeros set no limit
+    told = _set_limits(model.rows.y[cases], model.rows.y)
     far = errors > _SLIP * (usual := np.quantile(errors[told], _USUAL, axis=0, method="lower"))
     extreme = excess > _EXTREME * np.quantile(excess[told], _USUAL, axis=0, method="lower")
     unexplained = np.abs(z - plain) > (1 - _EXPLAINED) * np.abs(z - guarded)
@@ -100,6 +99,12 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
         slips &= ~_come_yearly(slips, rows, days)
     records = model.rows.extras["record"]
     return model.with_extras(doubted=np.isin(records, records[cases[slips]]))
+
+
+def _set_limits(y: Array, known: Array) -> Array:
+    """Mark the targets that show what is usual. Among claims that are mostly zero, no zero does."""
+    others = y != np.median(known)
+    return others if is_sparse(known) and others.any() else np.ones(len(y), bool)
 
 
 def _come_yearly(suspects: Array, rows: Rows, days: Array) -> Array:
@@ -153,7 +158,10 @@ def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale
     powers = (_POWERS[:2] if sparse else curved) if is_amount else _POWERS[:1]
     kinds = [(power, AS_ONE) for power in powers]
     if n_tasks > 1 and not sparse:
-        kinds += [(power, BY_SIZE) for power in powers if is_amount] + [(1.0, BY_SPREAD)]
+        kinds += [(power, BY_SIZE) for power in powers if is_amount]
+        # A few rows would fit the level and the spread that they set, and so flatter this scale.
+        if np.median(np.bincount(sample.codes)[sample.codes]) >= _SPREAD_ROWS:
+            kinds.append((1.0, BY_SPREAD))
     if len(known) < _FEWEST_ROWS or not np.ptp(sample.y):
         kinds = kinds[:1]
     tamed = sample.y.clip(*_fences(sample))
@@ -229,9 +237,11 @@ def doubt_added(model: Model[Numbers], rows: Rows) -> tuple[Rows, list[int]]:
     fresh, doubted = rows.positions >= model.rows.n_given, rows.extras["doubted"].copy()
     if not fresh.any() or model.target.is_blind or not model.target.robust:
         return rows, []
-    scores = np.abs(model.target.scores[0])
+    judges = _set_limits(rows.y, model.rows.y)
+    scores = np.sort(np.abs(model.target.scores[0]))
+    scores = scores[-int(np.ceil(judges.mean() * len(scores))) :]  # the zeros' errors are the least
     limit, usual = _SLIP * np.quantile(scores, _USUAL), np.quantile(scores, 0.75)
-    touched, changed = np.flatnonzero(np.isin(rows.codes, rows.codes[fresh])), []
+    touched, changed = np.flatnonzero(judges & np.isin(rows.codes, rows.codes[fresh & judges])), []
     for task, members in rows_by_code(rows.codes[touched]):
         own = touched[members]
         latest = own[-max(int(fresh[own].sum()), _LATEST_ROWS) :]

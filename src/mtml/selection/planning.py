@@ -38,7 +38,7 @@ def plan_study(
     else:
         shares = False
         usable, (usual_rows, usual_folds) = require_information(problem), _FOR_METRICS
-    whole = _keep(problem, usable, "one class or no repeated label", notes)
+    whole = _keep(problem, usable, "only one label, or none that recurs", notes)
     problem = _sample(whole, usual_rows if max_rows == "auto" else max_rows, rng, notes)
     is_sample = problem is not whole
     problem = _keep(problem, _spread(problem, units_of(problem)), "one row or one group", notes)
@@ -87,7 +87,7 @@ def _find_scorable(problem: Problem, y: Array, shares_labels: bool) -> Array:
         raise ValueError("There is nothing to learn from: in each task, all labels are the same.")
     if y.dtype.kind != "f" and len(np.unique(y)) == len(y):
         raise ValueError("There is nothing to learn from: no label occurs twice.")
-    if y.dtype.kind != "f" and is_rare(np.bincount(y)):  # many rows may lack it by chance
+    if y.dtype.kind == "f" or is_rare(np.bincount(y)):  # many rows may lack an event by chance
         return varied | shares_labels
     return varied | (shares_labels & (np.diff(problem.bounds) < _SETTLED))
 

@@ -67,7 +67,8 @@ def read_labelled_rows(
     )
     names, codes = read_tasks(rows.tasks, len(rows.y))
     if len(names) < 2:
-        raise ValueError("compare needs at least two tasks: pass tasks= or task_column=.")
+        advice = "pass tasks= or task_column=" if rows.tasks is None else "these rows have one"
+        raise ValueError(f"compare needs at least two tasks: {advice}.")
     classes, labels = (np.zeros(0), rows.y) if numbers else encode(rows.y, "y", len(rows.y))
     order, y = None if numbers else _find_order(y, classes, labels, rows.features), labels
     if order is not None:

@@ -23,9 +23,10 @@ from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale, is
 _KEPT_SCORES = 2001
 _NODES = (np.arange(64) + 0.5) / 64  # the quantiles whose mean is the expected value
 _PRIOR_ROWS = 5  # that an added task's width starts with
-_SLOPE_PENALTY, _TILT_SPREAD, _SPARSE_TILT_SPREAD = 8.0, 0.15, 1.0
+_SLOPE_PENALTY, _TILT_SPREAD = 8.0, 0.15
 _AT_A_BOUND = 0.02  # of the rows, which must have the least or the greatest target
 _WHOLES, _NEARLY_WHOLE = (1.0, 100.0), 0.97
+_TIES = 6  # fewer rows often share the least or the greatest of a few counts
 _SKEWED = "The label is skewed, so it is modelled by its {}. Answers are in its own units."
 _POWERS = {0.5: "square root", 0.25: "fourth root", 0.0: "logarithm"}
 _MODES = {
@@ -34,7 +35,7 @@ _MODES = {
 }
 
 
-@stored("NumberTarget", "usual_size scale bounds scores slopes widths tilt robust caution")
+@stored("NumberTarget", "usual_size scale bounds scores slopes widths tilt robust caution bias")
 @dataclass(frozen=True, eq=False)
 class Numbers(Target):
     """A number as a target."""
@@ -50,6 +51,7 @@ class Numbers(Target):
     tilt: Array = field(default_factory=lambda: np.zeros(2))
     robust: bool = True  # whether slips are doubted
     caution: float = 0.0  # the deviation that is added for each unit of `Views.overreach`
+    bias: float = 0.0  # by which the posterior mean falls short, where rows' weights differ
 
     def observe(self, rows: Rows, columns: Array) -> Array:
         """Return the targets on the scale."""
@@ -58,9 +60,14 @@ class Numbers(Target):
     def means(self, batch: Batch) -> Array:
         """Return each query's expected target."""
         if self.scale.power == 1 and np.isinf(self.bounds).all():
-            return self.scale.back(batch.mean, batch.queries.tasks)[:, 0]
-        means = self._spread(batch, self._nodes, self._deviations(batch)).mean(axis=1)
-        return (means * np.exp(_level_features(batch.mean[:, 0]) @ self.tilt)).clip(*self.bounds)
+            return self.scale.back(batch.mean + self.bias, batch.queries.tasks)[:, 0]
+        deviations = self._deviations(batch)
+        means = self._spread(batch, self._nodes, deviations, self.bias).mean(axis=1)
+        if self.tilt.any():  # by Jensen's inequality, no tilt can be right in going below this
+            least = self._spread(batch, self._nodes.mean(1, keepdims=True), deviations, self.bias)
+            means *= np.exp(_level_features(batch.mean[:, 0]) @ self.tilt)
+            means = np.maximum(means, least[:, 0])
+        return means.clip(*self.bounds)
 
     def quantiles(self, batch: Batch, levels: Array) -> Array:
         """Return the values that each query's target stays under with these probabilities."""
@@ -96,7 +103,9 @@ class Numbers(Target):
             # Few tasks show only roughly how the next may differ.
             doubt = stats.t.ppf(0.95, len(np.unique(tasks)) + 1) / stats.norm.ppf(0.95)
             unseen = _summarize(doubt * errors / np.exp(_trend_features(means) @ slopes), weights)
-        target = replace(self, scores=(scores, unseen), slopes=slopes, widths=widths)
+        target = replace(
+            self, scores=(scores, unseen), slopes=slopes, widths=widths, bias=_find_bias(known)
+        )
         if self.scale.power == 1 and not (sparse and self.bounds[0] == 0):
             return target
         return replace(target, tilt=target._fit_tilt(known, sparse))
@@ -160,11 +169,13 @@ class Numbers(Target):
         y = np.concatenate([it.rows.y for it in known])
         tasks = np.concatenate([it.rows.codes for it in known])
         factors = np.exp(_trend_features(means[:, 0]) @ self.slopes) * self.widths[tasks]
-        z = means + (np.sqrt(variances) * factors)[:, None] * self._nodes[0]
+        z = means + self.bias + (np.sqrt(variances) * factors)[:, None] * self._nodes[0]
         expected = self.scale.back(z, tasks).clip(0, self.bounds[1]).mean(axis=1) + 1e-300
         sizes = (np.bincount(tasks, expected) / np.bincount(tasks).clip(min=1))[tasks]
-        sizes, spread = (expected.mean(), _SPARSE_TILT_SPREAD) if sparse else (sizes, _TILT_SPREAD)
-        y, expected = y / sizes, expected / sizes
+        sizes = expected.mean() if sparse else sizes
+        spread = 1.0 if sparse or self.bias else _TILT_SPREAD  # there, the shape may be far off
+        weights = np.concatenate([it.rows.extras["weight"] for it in known])
+        y, expected = y * weights / sizes, expected * weights / sizes
         A, tilt = _level_features(means[:, 0]), np.zeros(2)
         penalty = np.eye(2) * np.mean(np.square(y - expected)) / spread**2 + 1e-9 * np.eye(2)
         for _ in range(5):  # a Poisson regression, whose score is the error in the totals
@@ -185,10 +196,10 @@ class Numbers(Target):
         factors *= self.widths[batch.queries.tasks]
         return np.sqrt(batch.variance * factors**2 + batch.means[..., 0].var(axis=0))
 
-    def _spread(self, batch: Batch, scores: Array, deviations: Array) -> Array:
+    def _spread(self, batch: Batch, scores: Array, deviations: Array, bias: float = 0) -> Array:
         """Return the targets at some scores, given for a known task and for a new one."""
         known = self.familiarity(batch)
-        z = batch.mean + deviations[:, None] * (np.c_[known, 1 - known] @ scores)
+        z = batch.mean + bias + deviations[:, None] * (np.c_[known, 1 - known] @ scores)
         return self.scale.back(z, batch.queries.tasks).clip(*self.bounds)
 
     def _leverage(self, pool: Pool, tasks: Array) -> Array:
@@ -229,9 +240,9 @@ def find_bounds(y: Array, trends: Sequence[Array] = ()) -> tuple[float, float]:
 
     def piles_up(value: float, inwards: Array) -> bool:
         # A whole number that a trend has only just reached has no more rows than those before it.
-        return bool(
-            inwards[0] >= many and (inwards[0] >= 3 * max(inwards[1:3]) or lasts(y == value))
-        )
+        stands_out = inwards[0] >= 3 * max(inwards[1:3])
+        recurs = inwards[0] >= _TIES and lasts(y == value)
+        return bool(inwards[0] >= many and (stands_out or recurs))
 
     floor = low if piles_up(low, counts) else 0.0 if low >= 0 else -np.inf
     if piles_up(high, counts[::-1]):
@@ -241,6 +252,17 @@ def find_bounds(y: Array, trends: Sequence[Array] = ()) -> tuple[float, float]:
         if low >= 0 and high <= whole and crowd.sum() >= 2 * many and lasts(crowd):
             return floor, whole
     return floor, 0.0 if high <= 0 else np.inf
+
+
+def _find_bias(known: Sequence[HeldOut]) -> float:
+    """Return the weighted mean of held-out errors, if weights differ and it is clearly not 0.
+
+    A weight lessens a row's noise, but what the kernel takes for signal counts alike in all rows.
+    """
+    errors = np.concatenate([(it.pool.targets(it.rows)[:, 1:] - it.mean)[:, 0] for it in known])
+    weights = np.concatenate([it.rows.extras["weight"] for it in known])
+    mean, error = weights @ errors / weights.sum(), np.linalg.norm(weights * errors) / weights.sum()
+    return float(mean) if np.ptp(weights) and abs(mean) > 2 * error else 0.0
 
 
 def _trend_features(means: Array) -> Array:
