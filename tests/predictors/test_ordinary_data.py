@@ -383,3 +383,11 @@ def test_three_rows_at_the_greatest_of_a_few_counts_make_no_ceiling(rng):
     y = np.repeat([2.0, 3, 4, 5, 6, 7, 8, 9], [1, 2, 3, 5, 5, 4, 2, 3])
     X = sites(rng, 25).assign(site=0)
     assert fit_sites(X, y).predict_interval(X, 0.999)[:, 1].min() > 9
+
+
+def test_tasks_of_mostly_zeros_may_differ_a_hundredfold_in_size(rng):
+    X = sites(rng, 900)
+    sizes = np.logspace(-1, 1, 6)[X["site"]]
+    y = sizes * rng.lognormal(0, 0.5, 900) * (rng.random(900) < 0.2)
+    means = pd.Series(fit_sites(X[:300], y[:300]).predict(X) / sizes).groupby(X["site"]).mean()
+    assert_allclose(means, np.mean(y / sizes), rtol=0.6)

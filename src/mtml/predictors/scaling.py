@@ -20,7 +20,7 @@ from mtml.gp.terms import Kernel
 from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
 from mtml.predictors.targets.numbers import Numbers, find_bounds
-from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale, is_sparse
+from mtml.predictors.targets.scales import AS_ONE, BY_AMOUNT, BY_SIZE, BY_SPREAD, Scale, is_sparse
 from mtml.predictors.views import Queries
 
 _POWERS = 1.0, 0.5, 0.25, 0.0
@@ -31,6 +31,7 @@ _USUAL, _SLIP, _EXTREME = 0.95, 3.3, 1.5  # a quantile of errors, and limits as 
 _EXPLAINED = 0.4  # of an error, by other rows that are as extreme
 _FACTORS, _SLIP_PRIOR = np.array([1, 100, 1000]), np.array([300, 0.2, 0.05])  # as counts of rows
 _FREEDOMS = 3, 5, 10
+_SIZES_APART = 0.5  # a variance of logarithms
 _LATEST_ROWS, _SPREAD_ROWS = 7, 5
 _MOVABLE_DAYS = 7.5  # by which a yearly event may come early or late
 _BLOCK_ROWS, _SCALING_ROWS, _FEWEST_ROWS = 300, 20_000, 12
@@ -156,7 +157,8 @@ def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale
     # The mean of a sparse target lies in a tail that no quantile scores, and a curve magnifies.
     sparse = is_sparse(sample.y)
     powers = (_POWERS[:2] if sparse else curved) if is_amount else _POWERS[:1]
-    kinds = [(power, AS_ONE) for power in powers]
+    mode = BY_AMOUNT if sparse and is_amount and _differ_in_size(sample) else AS_ONE
+    kinds = [(power, mode) for power in powers]
     if n_tasks > 1 and not sparse:
         kinds += [(power, BY_SIZE) for power in powers if is_amount]
         # A few rows would fit the level and the spread that they set, and so flatter this scale.
@@ -182,6 +184,14 @@ def _score_scales(model: Model, known: Array, pilot: Kernel) -> tuple[list[Scale
 
     both = trial.guarded, trial.plain
     return scales, np.array([[*map(loss, scales, trial.z.T, means.T)] for means in both])
+
+
+def _differ_in_size(rows: Rows) -> bool:
+    """Say whether tasks' amounts differ severalfold. Among zeros, no quantile would show it."""
+    given = rows.y > 0
+    logs = pd.Series(np.log(rows.y[given])).groupby(rows.codes[given])
+    noise = np.nan_to_num(logs.var().mean()) * (1 / logs.size()).mean()
+    return bool(logs.mean().var() - 2 * noise > _SIZES_APART)
 
 
 def _try_scales(model: Model, parts: list[Array], pilot: Kernel, scales: list[Scale]) -> Trial:

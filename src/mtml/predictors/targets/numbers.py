@@ -18,7 +18,7 @@ from mtml.neighbors.rows import Rows
 from mtml.predictors.model import Model
 from mtml.predictors.pools import Batch, HeldOut, Pool
 from mtml.predictors.targets import Target
-from mtml.predictors.targets.scales import AS_ONE, BY_SIZE, BY_SPREAD, Scale, is_sparse
+from mtml.predictors.targets.scales import AS_ONE, BY_AMOUNT, BY_SIZE, BY_SPREAD, Scale, is_sparse
 
 _KEPT_SCORES = 2001
 _NODES = (np.arange(64) + 0.5) / 64  # the quantiles whose mean is the expected value
@@ -31,6 +31,7 @@ _SKEWED = "The label is skewed, so it is modelled by its {}. Answers are in its 
 _POWERS = {0.5: "square root", 0.25: "fourth root", 0.0: "logarithm"}
 _MODES = {
     BY_SIZE: "Tasks differ in size, so each one's labels are measured against their own mean.",
+    BY_AMOUNT: "Tasks differ in size, so each one's labels are measured against those not zero.",
     BY_SPREAD: "Tasks differ in spread, so each one's labels are measured against their own.",
 }
 
@@ -172,7 +173,8 @@ class Numbers(Target):
         z = means + self.bias + (np.sqrt(variances) * factors)[:, None] * self._nodes[0]
         expected = self.scale.back(z, tasks).clip(0, self.bounds[1]).mean(axis=1) + 1e-300
         sizes = (np.bincount(tasks, expected) / np.bincount(tasks).clip(min=1))[tasks]
-        sizes = expected.mean() if sparse else sizes
+        if sparse:  # a task's own mean would depend on its few events
+            sizes = (units := self.scale.sizes[tasks]) * np.mean(expected / units)
         spread = 1.0 if sparse or self.bias else _TILT_SPREAD  # there, the shape may be far off
         weights = np.concatenate([it.rows.extras["weight"] for it in known])
         y, expected = y * weights / sizes, expected * weights / sizes

@@ -9,6 +9,7 @@ from mtml.compute.arrays import Array
 from mtml.core.state import stored
 
 AS_ONE, BY_SIZE, BY_SPREAD = "as one", "by size", "by spread"  # how tasks are brought together
+BY_AMOUNT = "by amount"  # by the size of targets that are not zero, where most are
 _SHIFT = 0.02  # of the typical amount, added where there are zeros
 _HEADROOM = 2.0  # times the largest target: from there on nothing grows faster than a line
 _VAST = 2.0**16
@@ -47,8 +48,9 @@ class Scale(NamedTuple):
         unit = _round(float(np.median(np.abs(y[y != 0])))) if y.any() else 1.0
         ones, y = np.ones(n_tasks + 1), y / unit
         sizes, variety = ones, np.zeros(5)
-        if mode == BY_SIZE:
-            counts, means, variances = _moments(y, tasks, n_tasks)
+        if mode in (BY_SIZE, BY_AMOUNT):
+            sizing = (y > 0) | (mode == BY_SIZE)
+            counts, means, variances = _moments(y[sizing], tasks[sizing], n_tasks)
             seen = means > 0
             variety[1] = np.average(variances[seen] / means[seen] ** 2, weights=counts[seen])
             logs, variety[0] = _shrink(np.log(np.where(seen, means, 1)), counts * seen, variety[1])
@@ -99,9 +101,10 @@ class Scale(NamedTuple):
             curved = self._curve(y / sizes[task])
             levels[task], spreads[task] = curved.mean(), curved.std(ddof=1) / np.sqrt(within)
             return scale
-        if self.mode == BY_SIZE and len(y) and y.mean() > 0:
-            trust = between / (between + noise / len(y) + 1e-12)
-            sizes[task] *= (y.mean() / sizes[task]) ** trust
+        sizing = y[(y > 0) | (self.mode == BY_SIZE)]
+        if self.mode in (BY_SIZE, BY_AMOUNT) and sizing.sum() > 0:
+            trust = between / (between + noise / len(sizing) + 1e-12)
+            sizes[task] *= (sizing.mean() / sizes[task]) ** trust
         if len(y) > 1 and within > 0:
             z = scale.forward(y, np.full(len(y), task))
             levels[task] += spreads[task] * _beyond(z.mean(), of_means + within / len(y) + 0.25)
