@@ -46,3 +46,17 @@ def test_one_tasks_export_names_no_other_tasks_rows(capsys):
     export("--task", "west", "-o", "west.faiss", "--json")
     rows = json.loads(capsys.readouterr().out)["rows"]
     assert rows == [None] * 60 + [f"west{i}" for i in range(60, 120)]
+
+
+def test_one_task_of_one_of_several_labels_names_no_other_tasks_values(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    X = pd.DataFrame({"site": ["east", "west"] * 20, "a": rng.normal(size=40)})
+    X["ward"] = X["site"] + rng.choice(["_A", "_B"], 40)
+    Y = pd.DataFrame({"v": X["a"] + rng.normal(size=40), "w": rng.normal(size=40)})
+    mtml.save(model := mtml.AutoRegressor(task_column="site").fit(X, Y), "a.mtml")
+    export("--label", "v", "--task", "east", "-o", "east.npz")
+    with np.load("east.npz") as file:
+        assert "ward=east_A" in file["features"]
+        assert "west" not in " ".join(file["features"])
+    with pytest.raises(ValueError, match="estimators_"):
+        mtml.export_transform(model, "all.npz")

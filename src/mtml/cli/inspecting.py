@@ -26,6 +26,7 @@ def export(
     path: flags.Model,
     output: Annotated[Path, option("A .npz or .faiss file to write.", "--output", "-o")],
     task: Annotated[Name, option("The task to export; by default all.", value="TASK")] = None,
+    label: Annotated[Name, "Of several numeric labels, the one whose metric to export."] = None,
     full: Annotated[bool, option("With --no-full, cut an added task to the others' width.")] = True,
     other_tasks: flags.OtherTasks = False,
     part: Annotated[
@@ -51,7 +52,11 @@ def export(
     if suffix == ".faiss" and (part != "whole" or draws):
         raise ValueError("--part and --draws need a .npz file: an index has one whole metric.")
     if (saved := load(path)).has_several:
-        saved, task = saved.choose_label(task, "--task"), None
+        if label is None and task in saved.labels:
+            label, task = task, None
+        saved = saved.choose_label(label, "--label")
+    elif label is not None:
+        raise ValueError(f"{path} has one metric for each task, so leave --label out.")
     name = None if task is None and len(saved.tasks) > 1 else saved.find_task(task, "--task")
     model, tasks = saved.model, saved.tasks if name is None else [name]
     content = {"file": str(output), "task": name, "tasks": tasks}

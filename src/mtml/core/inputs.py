@@ -56,7 +56,7 @@ def _is_mapping(X: Table) -> bool:
 
 
 def check_order(X: Table, **vectors: Any) -> None:
-    """Refuse a pandas Series that has all or most of a frame's rows in another order.
+    """Refuse a pandas Series that has a frame's rows in another order.
 
     Matching by index is no safer than by position: a Series may have been made from bare values.
     """
@@ -65,22 +65,11 @@ def check_order(X: Table, **vectors: Any) -> None:
     for name, values in vectors.items():
         if not nw.dependencies.is_pandas_like_series(values) or values.index.equals(X.index):
             continue
-        if len(values) == len(X) and _is_reordered(X.index, values.index):
+        if len(values) == len(X) and set(values.index) == set(X.index):
             raise ValueError(
                 f"{name} has the index of X in another order, so their rows may not match. Pass "
                 f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() by position."
             )
-
-
-def _is_reordered(first: pd.Index, second: pd.Index) -> bool:
-    """Say whether two indexes have the same labels, or mostly the same in another order."""
-    ours, theirs = dict.fromkeys(first), dict.fromkeys(second)
-    if ours.keys() == theirs.keys():
-        return True
-    shared = [label for label in ours if label in theirs]
-    # Bare values are numbered from 0, and so share most labels with any large sample of a table.
-    least = 0.9 if any(it.equals(pd.RangeIndex(len(it))) for it in (first, second)) else 0.5
-    return len(shared) > least * len(first) and shared != [it for it in theirs if it in ours]
 
 
 def count_rows(X: Table) -> int:

@@ -29,6 +29,8 @@ _SCALERS = (StandardScaler, RobustScaler, MaxAbsScaler)
 
 
 def _steps(model: Any) -> list[Any]:
+    if isinstance(model, RowSearch) and not hasattr(model, "metric_"):
+        index_of(model, "An export")  # refuses it: it is unfitted, or has several targets
     metric = model.metric_ if isinstance(model, RowSearch) else model
     return [step for _, step in metric.steps] if isinstance(metric, Pipeline) else [metric]
 
