@@ -134,6 +134,9 @@ def test_months_quarters_and_digits_are_dates(cells, dates, role):
         (DAYS.strftime("%b-%d"), "category"),
         (DAYS[9:23].strftime("%b-%d"), "category"),
         (DAYS[:60:7].strftime("%b %d"), "category"),
+        ([f"2023-{week:02}" for week in range(1, 14)], "category"),
+        (["Apr 15", "May 15", "Jun 15"], "category"),
+        ([*range(190001, 190013), 190101, 190102], "number"),
         (["1.2023", "2.2023", "11.2023"], "number"),
         (["11.2023", "11.2031", "11.1998"], "number"),
         (range(200101, 200113), "number"),
@@ -356,3 +359,27 @@ def test_counts_are_numbers_and_numbered_classes_are_not(rng):
     assert is_measurement([f"{value:.1f}".replace(".", ",") for value in rng.normal(9, 3, 50)])
     for y in (rng.integers(1, 27, 300), rng.integers(0, 77, 900), [*ANSWERS, -9999], ["a", "b"]):
         assert not is_measurement(y)
+
+
+def test_an_id_that_spells_a_month_is_an_id():
+    X = pd.DataFrame({"candidate_id": range(202301, 202313), "size": np.arange(12) / 2})
+    assert TableEncoder().fit(X).roles_["candidate_id"] == "id"
+
+
+def test_a_run_of_nines_is_no_date():
+    assert understood(DAYS.strftime("%Y%m%d"), [-9999, 99999999]).isna().all()
+
+
+def test_three_decimals_in_a_file_with_commas_are_decimals():
+    X = column(["1.299", "2.499", "4.995", "120", "150"])
+    X.attrs["delimiter"] = ","
+    assert TableEncoder().fit_transform(X)[:, 0].tolist() == [1.299, 2.499, 4.995, 120, 150]
+
+
+def test_new_rows_may_leave_off_a_unit_that_could_be_a_multiple():
+    assert understood([f"{n} K" for n in range(270, 300)], [280]).tolist() == [280]
+
+
+def test_points_with_the_month_first_are_remembered_beside_other_dates():
+    fitted = ["31/01/2023", "01.31.2023", "01.06.2023"]
+    assert understood(fitted, fitted[-1:]).tolist() == times("2023-01-06")

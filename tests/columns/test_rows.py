@@ -211,21 +211,22 @@ def test_a_total_of_a_few_rows_is_found(columns):
     assert find_totals(X).tolist() == [False, False, False, True]
 
 
-def test_a_series_that_has_most_of_the_rows_in_another_order_is_refused():
+def test_labels_that_keep_their_index_beside_rebuilt_rows_are_taken_by_position():
     X, _, dear = shops()
-    y, shuffled = pd.Series(np.asarray(dear)), X.sample(frac=1, random_state=0)
-    for rows, labels in ((shuffled[:68], y[:68]), (shuffled[:50], y[10:60])):
-        with pytest.raises(ValueError, match="index"):
-            neighbours().fit(rows, labels)
-    for rows in (X.drop(index=[3, 9]), shuffled[:54]):  # bare values beside some of a table
-        labels = y[rows.index].reset_index(drop=True)
-        assert_array_equal(neighbours().fit(rows, labels).rows_.y, labels)
+    rows = X.sample(70, random_state=0)
+    labels = pd.Series(np.asarray(dear))[rows.index]
+    assert_array_equal(neighbours().fit(rows.reset_index(drop=True), labels).rows_.y, labels)
 
 
 @pytest.mark.filterwarnings("ignore::mtml.exceptions.DataWarning")
 @pytest.mark.parametrize(
     ("others", "n_gaps", "is_class"),
-    [(["APAC", "EU"], 20, True), (["Asia", "Europe"], 1, True), (["NO", "YES"], 9, False)],
+    [
+        (["APAC", "EU"], 20, True),
+        (["Asia", "Europe"], 1, True),
+        (["no", "yes"], 1, False),
+        (["CR", "PD"], 20, False),
+    ],
 )
 def test_a_class_named_na_outlasts_an_na_among_numbers(others, n_gaps, is_class):
     X = shops()[0].astype(str)
@@ -249,3 +250,10 @@ def test_a_lone_value_leaves_with_its_row(kind, cell, tmp_path):
 def test_vectors_that_all_lack_one_component_are_still_used(rng):
     X = pd.DataFrame({"scan": list(np.c_[rng.normal(size=(40, 2)), np.full(40, np.nan)])})
     assert TableEncoder().fit(X).roles_ == {"scan": "vector"}
+
+
+@pytest.mark.parametrize(("name", "last"), [("Total", 87), ("Sites (all)", 187)])
+def test_a_total_beside_weighted_rates_is_found(name, last):
+    X = pd.DataFrame({"clinic": [*"abcdef", name], "n": [last - 57, 10, 5, 15, 20, 7, last]})
+    X = X.assign(rate=[0.1, 0.2, 0.3, 0.4, 0.2, 0.3, 0.21], age=[30, 40, 50, 33, 45, 60, 39])
+    assert find_totals(X).tolist() == [False] * 6 + [True]

@@ -316,3 +316,8 @@ def test_metadata_may_be_wider_than_the_header():
     for units in ("", "kg,years\n"):  # a last column may well be empty
         frame = read(HEADER.replace("label", "label,notes") + units + BODY)
         assert (frame.columns.tolist(), len(frame)) == ([*NAMES, "notes"], 3)
+
+
+def test_a_row_of_descriptions_is_no_header_though_the_last_column_is_empty():
+    text = "id,age,comment\nPatient id,Age in years,\n" + "".join(f"P{i},{i},\n" for i in range(20))
+    assert read(text).columns.tolist() == ["id", "age", "comment"]

@@ -81,7 +81,7 @@ class TableEncoder(TransformerMixin, Stored):
     detect_codes : bool, default=True
         Take a plain code such as -9999 for an empty cell where it lies far from a column's other
         values, at fit or later; and "NA" among words, if the table has it among numbers too,
-        unless it is far commoner among the words, or stands beside codes such as "EU".
+        unless it stands beside regions such as "EU".
     decimal : {".", ","}, default=None
         The decimal mark. By default the cells show it, and "1,234" alone is refused.
     date_order : {"day-first", "month-first", "year-first"}, default=None

@@ -67,7 +67,7 @@ def looks_like_id(name: Hashable, values: Array, repeats: Repeats | None = None)
     runs = len(distinct) >= (20 if distinct[0] in (0, 1) else 100)
     runs = runs and float(distinct[-1]) - float(distinct[0]) < 1.2 * len(distinct)
     if not (
-        _named_like_id(name, len(distinct)) or (runs and not _MEASURE.search(name_words(name)))
+        is_named_like_id(name, len(distinct)) or (runs and not _MEASURE.search(name_words(name)))
     ):
         return False
     share = len(counts) / counts.sum() if repeats is None else repeats.share(counts)
@@ -78,20 +78,21 @@ def text_looks_like_id(name: Hashable, texts: Collection[str]) -> bool:
     """Say whether texts that are nearly all distinct are named like an id, or run as P1, P2, …."""
     if not isinstance(name, str):
         return False
-    return _named_like_id(name, len(texts)) or (
+    return is_named_like_id(name, len(texts)) or (
         len(texts) >= FEW and all(map(_CODE.fullmatch, texts))
     )
 
 
 def names_subjects(name: Hashable, n_distinct: int, n_rows: int) -> bool:
     """Say whether a column whose values recur is named like that of a patient or a customer."""
-    if not isinstance(name, str) or not _named_like_id(name, n_distinct):
+    if not isinstance(name, str) or not is_named_like_id(name, n_distinct):
         return False
     # A "ward id" with many rows to each value is a category.
     return bool(_THING.fullmatch(name_words(name))) or 5 * n_distinct >= n_rows
 
 
-def _named_like_id(name: str, n_distinct: int) -> bool:
+def is_named_like_id(name: str, n_distinct: int) -> bool:
+    """Say whether a column with so many values has the name of an id."""
     words = name_words(name)
     return bool(
         (n_distinct >= 3 and _ID.fullmatch(words))

@@ -105,7 +105,8 @@ def find_stopwatch(digits: Sequence[str]) -> int | None:
     """Return the place of a time such as 59:30 that, beside 1:02:10, seems to have no hours."""
     leads: dict[int, dict[int, int]] = {1: {}, 2: {}}  # by the number of colons
     for place, text in enumerate(digits):
-        if ":" in text and (clock := _CLOCK.fullmatch(text)) and not (clock[1] or clock[5]):
+        clock = ":" in text and text != "00:00:00" and _CLOCK.fullmatch(text)
+        if clock and not (clock[1] or clock[5]):
             leads[text.count(":")][place] = int(clock[2])
     short, full = leads.values()
     # Times of day may lose their seconds too, but are seldom all in the small hours.

@@ -8,11 +8,12 @@ from itertools import islice
 import numpy as np
 
 from mtml.columns.dates import MONTH_FIRST, MONTHS, WrittenDate, is_iso, split_date
-from mtml.columns.ids import FEW, name_words
+from mtml.columns.ids import FEW, is_named_like_id, name_words
 from mtml.columns.values import NO_VALUE
 from mtml.compute.arrays import Array
 
 LEAST, MOST = 1800_01, 2099_12_31  # of the dates that are whole numbers
+_EARLIEST = 1970  # of the years in digits that no name vouches for
 _YEAR = r"(?:18|19|20)\d\d"
 _FORMS = [
     re.compile(form, re.A | re.I)
@@ -21,7 +22,8 @@ _FORMS = [
         rf"(?P<year>{_YEAR})(?:[-/]|[ -]?M)(?P<month>\d\d?)",
         rf"(?P<month>\d\d?(?=[-/])|\d\d)[-/.](?P<year>{_YEAR})",
         rf"(?P<year>{_YEAR})[ /-]?(?:Q(?P<quarter>[1-4])|(?P<name>[a-z]{{3,9}}))",
-        rf"(?:Q(?P<quarter>[1-4])|(?P<name>[a-z]{{3,9}})[.,]?)[ /-]?'?(?P<year>{_YEAR}|\d\d)",
+        rf"(?:Q(?P<quarter>[1-4])|(?P<name>[a-z]{{3,9}})[.,]?)[ /-]?'?"
+        rf"(?P<year>{_YEAR}|(?<![a-z] )\d\d)",  # Apr 15 is a day
         rf"(?P<quarter>[1-4])Q[ /-]?(?P<year>{_YEAR}|\d\d)",
     )
 ]
@@ -61,12 +63,16 @@ def are_periods(name: Hashable, counts: Mapping[str, int]) -> bool:
         return False
     if not all(map(str.isdigit, found)):
         few = sum(counts[it] for it in strays) <= sum(counts[it] for it in texts) / 10
-        return few and not has_unclear_years(found.values())
+        # A week such as 2023-13 has the form of a month, and shows that the others are none.
+        alike = sum(counts[it] for it in strays if _form(it) == _form(next(iter(found))))
+        return few and alike <= sum(counts.values()) / 50 and not has_unclear_years(found.values())
     # Of numbers that run on, only dates jump at the end of each year or month.
     passed = 12 * years + months
     jumps = (np.ptp(years) and _run_evenly(passed)) or (np.ptp(passed) and days.max() >= 25)
     is_named = isinstance(name, str) and _NAMED.search(name_words(name))
-    return not strays and bool(is_named or (jumps and len(found) >= FEW))
+    if strays or (isinstance(name, str) and is_named_like_id(name, len(found))):
+        return False
+    return bool(is_named or (jumps and len(found) >= FEW and years.min() >= _EARLIEST))
 
 
 def has_unclear_years(periods: Collection[WrittenDate]) -> bool:
@@ -89,6 +95,10 @@ def _are_other_numbers(texts: Collection[str], months: Array, years: Array) -> b
         return False
     seasons = (months == (years + 1) % 100).all()
     return bool(seasons or (1 < months.max() <= 4 and months.min() == 1))
+
+
+def _form(text: str) -> str:
+    return re.sub("[0-9]+", "0", text)
 
 
 def _run_evenly(months: Array) -> bool:

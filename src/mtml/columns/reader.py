@@ -1,7 +1,7 @@
 """Read a table's cells as numbers, dates and levels, by the options and by what a fit learned."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -29,7 +29,8 @@ from mtml.compute.arrays import Array
 from mtml.core.tasks import match_names
 
 GAP_WORDS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"}
-_PEER = re.compile("(?!NO|OK)[A-Z]{2}")
+_NO_DATE = re.compile("-?9{4,8}")
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM", "EUROPE", "ASIA", "AF", "OC", "ZA", "BW"}
 _MANY_ROWS = 20
 
 
@@ -82,7 +83,10 @@ class CellReader:
             read = words(cells)
             texts, known = self._iso_dates(cells, read, known)
             times, zoned, zone = dates.parse_iso(texts)
-            self._check_strays(cells, read, np.isnat(times), "a date")
+            unread = np.isnat(times)
+            for code in np.flatnonzero(unread) if self.options.detect_codes else ():
+                unread[code] = not _NO_DATE.fullmatch(read.texts[code])
+            self._check_strays(cells, read, unread, "a date")
             times, zoned = times[read.codes], zoned[read.codes]
         if self._fitted is None:
             known = known._replace(zone=self.options.time_zone or zone)
@@ -103,22 +107,17 @@ class CellReader:
 
     def find_gap_words(self, counts: Mapping[Any, int]) -> list[str]:
         """Return those of a column's words, such as NA, that the table shows to mean a gap."""
-        found = self._gap_counts.keys() & counts.keys()
-        if "NA" in found:  # which is also North America, or Namibia
-            others = [str(word) for word in counts if word not in GAP_WORDS]
-            has_peers = all(map(str.isupper, others)) and any(map(_PEER.fullmatch, others))
-            is_common = counts["NA"] >= sum(counts.values()) / 10
-            if is_common and (counts["NA"] > 10 * self._gap_counts["NA"] or has_peers):
-                found.remove("NA")
+        found = self._gap_words & counts.keys()
+        if "NA" in found and _REGIONS & {str(word).upper() for word in counts}:
+            found.remove("NA")  # it is North America, or Namibia
         return sorted(found)
 
     @cached_property
-    def _gap_counts(self) -> Counter[str]:
-        """The words that this table writes for a gap among numbers, and their most in a column."""
-        found: Counter[str] = Counter()
+    def _gap_words(self) -> set[str]:
+        """The words that this table writes for a gap among numbers."""
+        found: set[str] = set()
         for _, counts in self._texts():
-            used = Counter({word: counts[word] for word in GAP_WORDS & counts.keys()})
-            if used - found and numbers.are_numbers(counts):
+            if (used := GAP_WORDS & counts.keys()) - found and numbers.are_numbers(counts):
                 found |= used
         return found
 
@@ -213,7 +212,9 @@ class CellReader:
         priced = numbers.is_currency(known.unit) and not dollars  # seldom to three places
         is_open = not (commas or known.decimal) and (priced or self._fitted is None)
         if is_open and numbers.may_group_thousands(digits):
-            return "," if self.marks == {","} else ""
+            if len(self.marks) == 1:
+                return min(self.marks)
+            return "." if delimiter == "," and not priced else ""
         # Semicolons come with decimal commas, so there a point may well group thousands.
         doubtful = delimiter == ";" or priced
         if not (commas or doubtful or known.decimal == "," or self._has_commas):
@@ -252,7 +253,8 @@ class CellReader:
         fitted = (self._fitted or {}).get(cells.name)
         had_signs = self._fitted is None or bool(fitted and fitted.notation.unit in numbers.PARTS)
         if known.unit in numbers.MULTIPLES:
-            if not bare.any():
+            # New rows may leave it off, as K is also kelvin, if their size shows that they did.
+            if not bare.any() or (not marked.any() and 0.1 < np.median(sizes[bare]) / size < 10):
                 return
             row, problem = bare.argmax(), f"lacks the {known.unit!r} that the column has had"
         elif had_signs and bare.any() and np.median(sizes[bare]) > min(10 * size, max(1, 3 * size)):
@@ -291,7 +293,14 @@ class CellReader:
             years = (date.fields(orders[date.mark])[0] for date in written.values())
             first_year = known.first_year or dates.choose_first_year(years)
             # Points have their custom to fall back on, so it is another mark's order that is kept.
-            order = orders[max(orders, key=lambda mark: (bool(orders[mark]), mark != "."))]
+            unusual = {
+                it: orders[it] for it in orders if (it, orders[it]) != (".", dates.DAY_FIRST)
+            }
+            order = (
+                unusual.get(".")
+                or max(unusual.values(), key=bool, default="")
+                or orders.get(".", "")
+            )
             marks = "".join(mark for mark in orders if order and orders[mark] == order)
             known = known._replace(decimal=marks, order=order, first_year=first_year)
             for code, date in written.items():

@@ -14,9 +14,10 @@ from mtml.compute.arrays import Array
 _MEAN = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _SUM = (
     r"(sub-?)?tota+l(s|e|es|t)?|totaux|sum(a|me|ma)?|som(a|me)|(ins)?gesamt\w*|zwischensumme|razem"
-    r"|celkem|toplam|^\W*all|overall|итого|всего|合計|合计|総計|总计|小計|합계"
+    r"|celkem|toplam|all|overall|итого|всего|合計|合计|総計|总计|小計|합계"
 )
 _NAMED = re.compile(rf"(?=.{{0,40}}$).*\b({_SUM}|{_MEAN})\b", re.IGNORECASE)
+_PLAIN = re.compile(r"(grand )?totals?:?", re.IGNORECASE)  # in the last row, beyond doubt
 _NAMED_MEAN = re.compile(rf"\b({_MEAN})\b", re.IGNORECASE)
 _ROUNDING = 2e-3  # a sheet sums its cells before it rounds them
 
@@ -45,7 +46,7 @@ def find_totals(frame: pd.DataFrame, beside: Sequence[pd.Series] = ()) -> Array:
         if (part := next(parts, None)) is not None:
             summed[row] = part
         start = row + 1
-    if len(summed) == 1:
+    if len(summed) == 1 and not _PLAIN.fullmatch(names.get(len(frame) - 1, "")):
         summed = {row: it for row, it in summed.items() if _is_no_chance(row, it, values, columns)}
     # Where Total is an ordinary value, a few of its rows may add up by chance.
     return np.isin(np.arange(len(frame)), list(summed) if len(summed) > len(names) / 2 else [])

@@ -75,7 +75,10 @@ def find_header(head: Sequence[Row], wanted: Sequence[str]) -> Header:
         body = [_as_text(cells) for number, cells in head if number >= inner.number]
         named = [place for place, name in enumerate(inner.names) if name]
         has_units = any(map(_UNIT.fullmatch, inner.names))
-        if inner.n_wanted >= matches[start] and not has_units and _Descriptions(body, named).count:
+        # One column less may be a row of descriptions, beside an empty last column.
+        is_above = len(inner.names) < len(names) - 1 or any(map(_VALUE.fullmatch, names))
+        fits = is_above and inner.n_wanted >= matches[start]
+        if fits and not has_units and _Descriptions(body, named).count:
             return inner
     return Header(head[start][0], names, matches[start])
 
