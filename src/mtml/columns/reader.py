@@ -144,12 +144,15 @@ class CellReader:
         worded = (np.asarray(it.array) for _, it in self._frame.items() if it.dtype.kind in "OU")
         return any("," in cell for cells in worded for cell in cells if isinstance(cell, str))
 
-    def _orders(self, mark: str) -> set[str]:
-        """Return the orders that the table's dates with this mark show, as `marks` has marks."""
-        shown = set()
+    @cached_property
+    def _orders(self) -> dict[str, set[str]]:
+        """The orders of dates that the table shows, for each mark between their numbers."""
+        shown: dict[str, set[str]] = defaultdict(set)
         for known, counts in self._texts():
-            written = (it for it in map(dates.split_date, counts) if it and it.mark == mark)
-            shown |= dates.find_orders(written) - {known.order}
+            written = [date for date in map(dates.split_date, counts) if date]
+            for mark in {date.mark for date in written}:
+                alike = (date for date in written if date.mark == mark)
+                shown[mark] |= dates.find_orders(alike) - {known.order}
         return shown
 
     def _texts(self) -> Iterator[tuple[Notation, dict[str, int]]]:
@@ -282,7 +285,8 @@ class CellReader:
         texts = [text if dates.is_iso(text) else "" for text in read.texts]
         split = {i: dates.split_date(it) for i, it in enumerate(read.texts) if it and not texts[i]}
         written = {code: date for code, date in split.items() if date}
-        written |= self._periods(cells, read, any(texts) or bool(written))
+        others = [code for code, date in split.items() if not date]
+        written |= self._periods(cells, read, others, any(texts) or bool(written))
         if written:
             # Dates with another mark come from another source, which may have another order.
             orders = {}
@@ -308,11 +312,10 @@ class CellReader:
         return texts, known
 
     def _periods(
-        self, cells: pd.Series, read: Words, has_days: bool
+        self, cells: pd.Series, read: Words, codes: list[int], has_days: bool
     ) -> dict[int, dates.WrittenDate]:
-        """Return the texts that are months, quarters or digits. Among days, Jul-23 may be one."""
-        split = enumerate(map(periods.split_period, read.texts))
-        found = {code: date for code, date in split if date}
+        """Return which of some texts are months, quarters or digits. Jul-23 may be a day."""
+        found = {code: date for code in codes if (date := periods.split_period(read.texts[code]))}
         if short := [code for code, date in found.items() if date.numbers[2] < 100]:
             if self._fitted is None:
                 has_days = has_days or periods.has_unclear_years(found.values())
@@ -341,7 +344,7 @@ class CellReader:
         unclear = [code for code, date in written.items() if date.is_unclear]
         if order or not unclear:
             return order
-        if len(shown := self._orders(mark := written[unclear[0]].mark)) == 1:
+        if len(shown := self._orders[mark := written[unclear[0]].mark]) == 1:
             return min(shown)
         if mark == ".":  # as wherever points are the custom
             return dates.DAY_FIRST

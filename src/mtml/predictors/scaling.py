@@ -82,7 +82,7 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
     parts = np.array_split(cases, len(list(blocks(len(cases), 1, _BLOCK_ROWS))))
     z, medians, guarded, plain, deviations = _try_scales(model, parts, pilot, scales)
     errors, excess = np.abs(z - guarded) / deviations, np.abs(z - medians)
-    told = _set_limits(model.rows.y[cases], model.rows.y)
+    told = _mark_telling(model.rows.y[cases], model.rows.y)
     far = errors > _SLIP * (usual := np.quantile(errors[told], _USUAL, axis=0, method="lower"))
     extreme = excess > _EXTREME * np.quantile(excess[told], _USUAL, axis=0, method="lower")
     unexplained = np.abs(z - plain) > (1 - _EXPLAINED) * np.abs(z - guarded)
@@ -102,7 +102,7 @@ def mark_slips(model: Model, pilot: Kernel, scales: list[Scale]) -> Model:
     return model.with_extras(doubted=np.isin(records, records[cases[slips]]))
 
 
-def _set_limits(y: Array, known: Array) -> Array:
+def _mark_telling(y: Array, known: Array) -> Array:
     """Mark the targets that show what is usual. Among claims that are mostly zero, no zero does."""
     others = y != np.median(known)
     return others if is_sparse(known) and others.any() else np.ones(len(y), bool)
@@ -110,16 +110,20 @@ def _set_limits(y: Array, known: Array) -> Array:
 
 def _come_yearly(suspects: Array, rows: Rows, days: Array) -> Array:
     """Mark the suspects that are a yearly event: their task has their like in most other years."""
-    found, year = np.zeros(len(rows), bool), PERIODS["year"]
-    for row in np.flatnonzero(suspects):
-        own = np.flatnonzero(rows.codes == rows.codes[row])
-        years = np.rint((apart := days[own] - days[row]) / year)
-        in_season = (years != 0) & (np.abs(apart - years * year) <= _MOVABLE_DAYS)
-        alike = np.isclose(rows.y[own], rows.y[row], rtol=0.5)
-        found[row] = 2 * len(set(years[in_season & alike & suspects[own]])) > len(
-            set(years[in_season])
-        )
+    found = np.zeros(len(rows), bool)
+    for _, own in rows_by_code(rows.codes):
+        dates, odd = np.unique(days[own]), own[suspects[own]]
+        for row in odd:
+            alike = odd[np.isclose(rows.y[odd], rows.y[row], rtol=0.5)]
+            found[row] = 2 * _count_years(days[alike], days[row]) > _count_years(dates, days[row])
     return found
+
+
+def _count_years(days: Array, day: float) -> int:
+    """Return in how many other years some of the days fall at that day's time of the year."""
+    years = np.rint((days - day) / PERIODS["year"])
+    in_season = np.abs(days - day - years * PERIODS["year"]) <= _MOVABLE_DAYS
+    return len(np.unique(years[in_season & (years != 0)]))
 
 
 def _lost_points(rows: Rows, scale: Scale, means: Array, deviations: Array) -> Array:
@@ -247,7 +251,7 @@ def doubt_added(model: Model[Numbers], rows: Rows) -> tuple[Rows, list[int]]:
     fresh, doubted = rows.positions >= model.rows.n_given, rows.extras["doubted"].copy()
     if not fresh.any() or model.target.is_blind or not model.target.robust:
         return rows, []
-    judges = _set_limits(rows.y, model.rows.y)
+    judges = _mark_telling(rows.y, model.rows.y)
     scores = np.sort(np.abs(model.target.scores[0]))
     scores = scores[-int(np.ceil(judges.mean() * len(scores))) :]  # the zeros' errors are the least
     limit, usual = _SLIP * np.quantile(scores, _USUAL), np.quantile(scores, 0.75)

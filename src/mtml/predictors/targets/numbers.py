@@ -95,9 +95,10 @@ class Numbers(Target):
         means, errors, tasks, weights = self._held_out(known)
         slopes = _fit_slopes(features := _trend_features(means), np.abs(errors))
         errors = errors / np.exp(features @ slopes)
-        widths, others = _fit_widths(np.abs(errors), tasks, n_tasks)
         if sparse := is_sparse(np.concatenate([it.rows.y for it in known])):
             widths, others = np.ones(n_tasks + 1), np.ones(len(errors))  # they would count events
+        else:
+            widths, others = _fit_widths(np.abs(errors), tasks, n_tasks)
         scores = unseen = _summarize(errors / others, weights)
         if new:
             means, errors, tasks, weights = self._held_out(new)
